@@ -1,0 +1,15 @@
+load("//bazel:rules.bzl", "amulet_layer")
+
+amulet_layer(
+    name = "machine",
+    linkopts = ["-pthread"],
+    visibility = [
+        "//runtime/scheduler:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//pup",
+        "@hwloc",
+        "@mpi",
+    ],
+)

@@ -1,0 +1,67 @@
+// The seam between a PE and whatever carries its bytes.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "amulet/runtime/machine/shared_bytes.hpp"
+
+namespace amulet {
+
+using Duration = std::chrono::nanoseconds;
+
+namespace detail {
+
+/// The first bytes of every bundle belong to the transport.
+inline constexpr std::size_t kBundlePrefix = 16;
+/// No bundle is longer, prefix included.
+inline constexpr std::size_t kBundleBytes = std::size_t{32} * 1024;
+
+/// What a transport moves as one. Packets may overtake each other.
+struct Packet {
+  int from = 0;
+  /// The prefix and then records, aligned to 16. Nothing else reads or writes it once it is sent.
+  SharedBytes bundle;
+  /// Payloads of any size and number, empty ones too. They are never copied within a process, and
+  /// arrive from another aligned to 64.
+  std::vector<SharedBytes> parts;
+};
+
+/// Zero-filled memory that one PE writes and another reads.
+struct RingSpace {
+  int peer = 0;                                    ///< The PE at the other end.
+  std::byte* data = nullptr;                       ///< Aligned to 64.
+  std::size_t capacity = 0;                        ///< A power of two, at least 16 KiB.
+  std::atomic<std::uint64_t>* consumed = nullptr;  ///< Starts at 0, alone in its cache line.
+};
+
+/// One PE's endpoint. Only that PE's thread calls it, and no call blocks.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  /// Takes `packet` for another PE. Flow control is the caller's job.
+  virtual void send(int pe, Packet packet) = 0;
+  /// Makes progress, and fills `packet` if one has arrived. An empty poll allocates nothing.
+  virtual bool receive(Packet& packet) = 0;
+
+  /// Takes one of the rings into `pe`, if the two share memory and one is still free. The caller
+  /// asks once for each peer: at first contact if `ring_for_all()`, else when traffic is steady.
+  virtual std::optional<RingSpace> claim_ring(int pe) = 0;
+  /// The next ring into this PE that a peer has claimed. Cheap enough to call on every poll.
+  virtual std::optional<RingSpace> accept_ring() = 0;
+  /// Whether each PE has as many rings as it has peers that share its memory.
+  virtual bool ring_for_all() const = 0;
+
+  /// Time since the machine started: steady, or modelled. Hosts agree to within a round trip.
+  virtual Duration now() = 0;
+  /// Moves a modelled clock on by the cost of work just done. A real clock ignores it.
+  virtual void spend(Duration /*work*/) {}
+};
+
+}  // namespace detail
+}  // namespace amulet
