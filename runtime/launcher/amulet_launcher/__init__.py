@@ -1,0 +1,1 @@
+"""The modules of amuletrun. They are not a public interface."""

@@ -1,0 +1,91 @@
+"""Writes and submits a Slurm batch script that runs amuletrun inside its allocation."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from .job import checkpoint_stamp
+from .layout import asked_sizes
+from .messages import UsageError
+from .options import Options
+
+_DEFAULT_MARGIN = 120
+_LONGEST_MARGIN = 65535  # sbatch's own limit
+_NOT_FOR_THE_JOB = ("sbatch", "batch_script", "nodes", "time", "margin", "sbatch_args", "dry_run",
+                    "resume")
+
+
+def limit_seconds(text: str) -> int:
+    """Reads M, M:S, H:M:S, D-H, D-H:M or D-H:M:S."""
+    match = re.fullmatch(r"(?:([0-9]+)-)?([0-9]+(?::[0-9]+){0,2})", text)
+    if not match:
+        raise UsageError(f"--time {text}: expected MINUTES, HOURS:MINUTES:SECONDS or DAYS-HOURS")
+    parts = [int(part) for part in match[2].split(":")]
+    units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
+    return int(match[1] or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units))
+
+
+def _directive_word(word: str) -> str:
+    if re.search(r"[\r\n]", word):
+        raise UsageError(f"an sbatch option cannot hold a line break: {word!r}")
+    if re.fullmatch(r"[\w%+,./:=@-]+", word):
+        return word
+    return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
+
+
+def _directives(options: Options) -> list[list[str]]:
+    processes, ppn = asked_sizes(options)
+    name = re.sub(r"[^\w.-]", "_", os.path.basename(options.program))
+    flags = [f"--job-name={name}"]
+    if options.nodes or not processes:
+        flags.append(f"--nodes={options.nodes or 1}")
+    flags.append(f"--ntasks={processes}" if processes else "--exclusive")
+    if processes:
+        flags.append(f"--cpus-per-task={ppn or 1}")
+    limit = limit_seconds(options.time) if options.time else 0
+    if options.time:
+        flags.append(f"--time={options.time}")
+    if options.checkpoint:
+        margin = options.margin or _DEFAULT_MARGIN
+        if margin > _LONGEST_MARGIN:
+            raise UsageError(f"--margin {margin}: Slurm allows {_LONGEST_MARGIN} at most")
+        if 0 < limit <= margin:
+            raise UsageError(f"--time {options.time} leaves nothing before the checkpoint, which "
+                             f"comes {margin} s before the limit; give a smaller --margin")
+        flags.append(f"--signal=B:USR1@{margin}")  # B: to amuletrun alone, which passes it on.
+    if options.retry:
+        flags.append("--no-kill")
+    return [[flag] for flag in flags] + ([options.sbatch_args] if options.sbatch_args else [])
+
+
+def script(options: Options, amuletrun: list[str]) -> str:
+    flags = [word for name, words in options.given.items() if name not in _NOT_FOR_THE_JOB
+             for word in words]
+    lines = ["#!/bin/sh"]
+    lines += ["#SBATCH " + " ".join(map(_directive_word, words)) for words in _directives(options)]
+    if options.checkpoint:
+        lines.append("# Exit code 75 means checkpointed and stopped: submit this again to go on.")
+        flags.append("--resume")
+    lines.append(f"cd {shlex.quote(os.getcwd())} || exit")
+    lines.append("exec " + shlex.join([*amuletrun, *flags, options.program, *options.arguments]))
+    return "\n".join(lines) + "\n"
+
+
+def run(options: Options) -> int:
+    if checkpoint_stamp(options.checkpoint) and not (options.resume
+                                                     or options.flag_value("+restart")):
+        raise UsageError(f"{options.checkpoint} already holds a checkpoint; give --resume to go "
+                         "on from it, or choose another folder")
+    text = os.fsencode(script(options, [os.path.abspath(sys.argv[0])]))
+    if options.dry_run:
+        sys.stdout.buffer.write(text)
+        return 0
+    try:
+        if options.batch_script:
+            Path(options.batch_script).write_bytes(text)
+        return subprocess.run(["sbatch"], input=text).returncode if options.sbatch else 0
+    except OSError as error:
+        raise UsageError(f"{error.filename}: {error.strerror}") from None

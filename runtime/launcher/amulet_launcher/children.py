@@ -1,0 +1,54 @@
+"""Starts launchers so that neither they nor their offspring can outlive the job on this host."""
+
+import ctypes
+import os
+import signal
+import subprocess
+from pathlib import Path
+from typing import Optional
+
+from .command import Command
+from .messages import UsageError
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None).prctl
+
+
+def _children() -> set[int]:
+    found = set()
+    for name in filter(str.isdecimal, os.listdir("/proc")):
+        try:
+            parent = Path("/proc", name, "stat").read_bytes().rpartition(b")")[2].split()[1]
+        except (OSError, IndexError):
+            continue  # It has just ended.
+        if int(parent) == os.getpid():
+            found.add(int(name))
+    return found
+
+
+class Children:
+    def __init__(self) -> None:
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        self._not_ours = _children()  # A shell that execs amuletrun hands it its own.
+
+    @staticmethod
+    def start(command: Command, stdin: Optional[int] = None, stdout: Optional[int] = None,
+              stderr: Optional[int] = None) -> "subprocess.Popen[bytes]":
+        try:
+            return subprocess.Popen(
+                command.words, env=command.environment, stdin=stdin, stdout=stdout, stderr=stderr,
+                preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM)))
+        except OSError as error:
+            raise UsageError(f"cannot start {command.words[0]}: {error.strerror}") from None
+
+    def kill_orphans(self) -> None:
+        """Ends what a launcher left behind, such as an ssh to a host that is gone."""
+        while orphans := _children() - self._not_ours:
+            for pid in orphans:
+                try:
+                    os.kill(pid, signal.SIGKILL)
+                except PermissionError:
+                    self._not_ours.add(pid)
+                else:
+                    os.waitpid(pid, 0)

@@ -1,0 +1,130 @@
+"""Follows one attempt's reports, and judges how it ended."""
+
+import signal
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Optional
+
+from .layout import Layout
+from .reports import Report
+
+EXIT_LOST = 69  # EX_UNAVAILABLE
+_GRACE_SECONDS = 3  # for the others to say their last words once a process has failed
+_KILLS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
+
+
+class Cause(Enum):
+    FINISHED = auto()  # in order, with any exit code
+    FAILED = auto()  # by the program's own error, as far as the reports tell
+    LOST = auto()  # a process was killed, or a host fell silent
+
+
+@dataclass(frozen=True)
+class Ending:
+    cause: Cause
+    code: int
+    text: str = ""
+    hosts: tuple[str, ...] = ()  # those to blame for a loss, if known
+
+
+def _signal_name(number: int) -> str:
+    return next((s.name for s in signal.Signals if s == number), f"signal {number}")
+
+
+class Watch:
+    def __init__(self, layout: Layout, silence: int, start_limit: int) -> None:
+        self._layout = layout
+        self._silence = silence
+        self._start_limit = start_limit
+        self._now = 0.0
+        self._heard: dict[str, float] = {}
+        self._linked: set[int] = set()
+        self._linked_at: Optional[float] = None
+        self._finished: dict[int, int] = {}
+        self._exited: dict[int, int] = {}
+        self._running = dict(layout.counts)
+        self._failure: Optional[Ending] = None
+        self._give_up_at = float("inf")
+
+    @property
+    def all_linked(self) -> bool:
+        return len(self._linked) == self._layout.processes
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether the job has failed, and waiting for the launcher to see that has gone on."""
+        return self._now >= self._give_up_at
+
+    def hear(self, report: Report) -> None:
+        process, event, number = report
+        if process >= self._layout.processes:
+            return
+        host = self._layout.host_of[process]
+        self._heard[host] = self._now
+        was_running = process not in self._finished and process not in self._exited
+        if event == "alive":
+            self._linked.add(process)
+            self._linked_at = self._now if self._linked_at is None else self._linked_at
+        elif event == "finished":
+            self._finished[process] = number
+        elif event == "exited":
+            self._exited[process] = number
+            if number != 0 and (was_running or number > 128 and self._finished[process] == 0):
+                self._fail(self._death(f"process {process} on {host}", number, host),
+                           _GRACE_SECONDS)
+        if was_running and event in ("finished", "exited"):
+            self._running[host] -= 1
+
+    def wait(self, seconds: float) -> None:
+        """Lets time pass in which a report would have been heard."""
+        self._now += seconds
+        remote = self._layout.remote_hosts
+        if self._linked_at is None:
+            late = [host for host in remote if host not in self._heard]
+            if late and 0 < self._start_limit < self._now:
+                self._lose(late, f"started no process in {self._start_limit} s")
+        elif self._silence:
+            # The runtime starts on all processes together, so once one beats, all must.
+            since = self._now - self._silence
+            silent = [host for host in remote if self._running[host]
+                      and max(self._heard.get(host, 0), self._linked_at) < since]
+            if silent:
+                self._lose(silent, f"sent nothing for {self._silence} s")
+
+    def ending(self, status: int) -> Ending:
+        """The verdict, given the launcher's own exit status."""
+        orderly = next((code for code in self._finished.values() if code), 0)
+        if self._failure and not (orderly and self._failure.cause is Cause.FAILED):
+            return self._failure
+        everyone = self._layout.processes
+        if len(self._exited) == everyone or not any(self._running.values()) and status == 0:
+            # What main() returns has the last word over what the runtime told it.
+            unconfirmed = [c for p, c in self._finished.items() if p not in self._exited]
+            code = next(filter(None, [*self._exited.values(), *unconfirmed]), 0)
+            if code or status == 0:
+                return Ending(Cause.FINISHED, code if 0 <= code < 256 else 1)
+        if orderly:
+            return Ending(Cause.FINISHED, orderly if 0 < orderly < 256 else 1)
+        if status - 128 in _KILLS or -status in _KILLS:
+            return Ending(Cause.LOST, 128 + abs(status) % 128, "the job was killed")
+        return Ending(Cause.FAILED, status if status > 0 else EXIT_LOST,
+                      f"the launcher ended with code {status}, and the program had not finished")
+
+    @staticmethod
+    def _death(who: str, status: int, host: str) -> Ending:
+        number = status - 128
+        if number in _KILLS:
+            return Ending(Cause.LOST, status, f"{who} was killed by {_signal_name(number)}",
+                          (host,))
+        if 0 < number < signal.NSIG:
+            return Ending(Cause.FAILED, status, f"{who} crashed with {_signal_name(number)}")
+        return Ending(Cause.FAILED, status, f"{who} exited with code {status}")
+
+    def _lose(self, hosts: list[str], reason: str) -> None:
+        text = f"lost {', '.join(hosts)}, which {reason}"
+        self._fail(Ending(Cause.LOST, EXIT_LOST, text, tuple(hosts)), grace=0)
+
+    def _fail(self, ending: Ending, grace: float) -> None:
+        """The first failure is the cause, and the rest are its effects."""
+        if not self._failure:
+            self._failure, self._give_up_at = ending, self._now + grace
