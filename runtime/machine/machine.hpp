@@ -55,7 +55,7 @@ class Machine {
  public:
   /// Collective. Throws Error, on every process alike, if the options or the job make no sense.
   static std::unique_ptr<Machine> start(const MachineOptions& options);
-  /// Collective. Drains what is in flight, and finalizes MPI if `start` initialized it.
+  /// Collective. Drains what is in flight. An MPI that `start` initialized is finalized by exit().
   virtual ~Machine() = default;
 
   virtual const Topology& topology() const = 0;

@@ -23,12 +23,15 @@ class Topology {
   int numa_node_of(int pe) const { return numa_of_pe_[pe]; }
   /// In rising order.
   std::span<const int> pes_on_host(int host) const { return pes_on_host_[host]; }
+  /// A host's PEs in one rising list for each NUMA node that has any.
+  std::span<const std::vector<int>> pes_by_numa_node(int host) const { return numa_groups_[host]; }
 
  private:
   int pes_per_process_;
   std::vector<int> host_of_process_;
   std::vector<int> numa_of_pe_;
   std::vector<std::vector<int>> pes_on_host_;
+  std::vector<std::vector<std::vector<int>>> numa_groups_;
 };
 
 }  // namespace amulet

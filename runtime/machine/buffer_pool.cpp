@@ -1,0 +1,200 @@
+// Per-thread free lists of buffers by size class; a buffer goes back to the thread that made it.
+#include "amulet/runtime/machine/buffer_pool.hpp"
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <limits>
+#include <new>
+
+#include "amulet/runtime/machine/shared_bytes.hpp"
+
+namespace amulet {
+namespace detail {
+namespace {
+
+// Reuse and rounding would hide overruns and dangling references from AddressSanitizer.
+#if defined(__SANITIZE_ADDRESS__)
+constexpr bool kPooling = false;
+#elif defined(__has_feature)
+constexpr bool kPooling = !__has_feature(address_sanitizer);
+#else
+constexpr bool kPooling = true;
+#endif
+
+constexpr std::size_t kLine = 64;
+constexpr std::size_t kLargestPooled = kPoolLimitBytes / 2;
+
+/// Classes are 64 bytes apart up to 512, and then there are four to each doubling.
+constexpr unsigned class_of(std::size_t size) {
+  const std::size_t lines = size == 0 ? 0 : (size - 1) / kLine;
+  const auto shift = static_cast<unsigned>(std::bit_width(lines | 7U)) - 3;
+  return (4 * shift) + static_cast<unsigned>(lines >> shift);
+}
+
+constexpr std::size_t capacity_of(unsigned size_class) {
+  const unsigned shift = size_class < 8 ? 0 : (size_class / 4) - 1;
+  return (std::size_t{size_class - (4 * shift) + 1} << shift) * kLine;
+}
+
+class Pool;
+
+/// Stands in front of a buffer's bytes.
+struct alignas(kLine) Block : Blob {
+  Pool* pool = nullptr;
+  Block* next = nullptr;
+  std::size_t capacity = 0;
+  unsigned size_class = 0;
+};
+
+void delete_block(Blob* block) noexcept { ::operator delete(block, std::align_val_t{kLine}); }
+
+constinit thread_local Pool* this_threads_pool = nullptr;
+constinit thread_local bool thread_is_ending = false;
+
+/// Ends the list of returned blocks of a pool whose thread has gone.
+constinit Block closed;
+
+Block* new_block(std::size_t capacity);
+
+/// Lives until its thread has ended and its last block is freed.
+class Pool {
+ public:
+  Block* take(unsigned size_class) {
+    if (free_[size_class] == nullptr) [[unlikely]] {
+      collect();
+      if (free_[size_class] == nullptr) return grow(size_class);
+    }
+    Block* block = std::exchange(free_[size_class], free_[size_class]->next);
+    unused_bytes_ -= block->capacity;
+    block->references.store(1, std::memory_order_relaxed);
+    return block;
+  }
+
+  std::size_t collect() noexcept {
+    if (returned_.load(std::memory_order_relaxed) != nullptr) {
+      keep_all(returned_.exchange(nullptr, std::memory_order_acquire));
+    }
+    return unused_bytes_;
+  }
+
+  void trim() noexcept {
+    std::size_t freed = 0;
+    for (Block*& list : free_) {
+      for (; list != nullptr; ++freed) delete_block(std::exchange(list, list->next));
+    }
+    unused_bytes_ = 0;
+    holders_.fetch_sub(freed, std::memory_order_relaxed);  // The thread still holds the pool.
+  }
+
+  void close() noexcept {
+    keep_all(returned_.exchange(&closed, std::memory_order_acquire));
+    trim();
+    let_go();
+  }
+
+ private:
+  [[gnu::noinline]] Block* grow(unsigned size_class) {
+    Block* block = new_block(capacity_of(size_class));
+    block->release = &release;
+    block->pool = this;
+    block->size_class = size_class;
+    holders_.fetch_add(1, std::memory_order_relaxed);
+    return block;
+  }
+
+  static void release(Blob* blob) noexcept {
+    auto* block = static_cast<Block*>(blob);
+    if (block->pool == this_threads_pool) {
+      block->pool->keep(block);
+    } else {
+      block->pool->give_back(block);
+    }
+  }
+
+  void keep(Block* block) noexcept {
+    if (unused_bytes_ + block->capacity > kPoolLimitBytes) [[unlikely]] {
+      trim();
+    }
+    block->next = std::exchange(free_[block->size_class], block);
+    unused_bytes_ += block->capacity;
+  }
+
+  void keep_all(Block* list) noexcept {
+    while (list != nullptr) keep(std::exchange(list, list->next));
+  }
+
+  void give_back(Block* block) noexcept {
+    block->next = returned_.load(std::memory_order_relaxed);
+    while (block->next != &closed) {
+      if (returned_.compare_exchange_weak(block->next, block, std::memory_order_release,
+                                          std::memory_order_relaxed)) {
+        return;
+      }
+    }
+    delete_block(block);
+    let_go();
+  }
+
+  void let_go() noexcept {
+    if (holders_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
+  }
+
+  std::array<Block*, class_of(kLargestPooled) + 1> free_{};
+  std::size_t unused_bytes_ = 0;
+  alignas(kLine) std::atomic<Block*> returned_{nullptr};
+  std::atomic<std::size_t> holders_{1};  ///< The thread and every block.
+};
+
+Block* new_block(std::size_t capacity) {
+  if (capacity > std::numeric_limits<std::size_t>::max() / 2) throw std::bad_alloc();
+  const std::size_t size = sizeof(Block) + capacity;
+  void* memory = ::operator new(size, std::align_val_t{kLine}, std::nothrow);
+  if (memory == nullptr) {
+    if (this_threads_pool != nullptr) {
+      this_threads_pool->collect();
+      this_threads_pool->trim();
+    }
+    memory = ::operator new(size, std::align_val_t{kLine});
+  }
+  auto* block = new (memory) Block;
+  block->release = &delete_block;
+  block->capacity = capacity;
+  return block;
+}
+
+struct PoolCloser {
+  ~PoolCloser() {
+    thread_is_ending = true;
+    if (Pool* pool = std::exchange(this_threads_pool, nullptr)) pool->close();
+  }
+};
+
+/// Serves a thread's first request, and those that bypass the pool.
+[[gnu::noinline]] Block* take_without_pool(std::size_t size) {
+  if (!kPooling || size > kLargestPooled || thread_is_ending) return new_block(size);
+  thread_local const PoolCloser closer;
+  this_threads_pool = new Pool;
+  return this_threads_pool->take(class_of(size));
+}
+
+}  // namespace
+
+SharedBytes allocate_bytes(std::size_t size) {
+  Pool* pool = this_threads_pool;
+  Block* block = pool != nullptr && size <= kLargestPooled ? pool->take(class_of(size))
+                                                           : take_without_pool(size);
+  return {block, Bytes(reinterpret_cast<const std::byte*>(block + 1), size)};
+}
+
+std::size_t collect_buffers() noexcept {
+  return this_threads_pool == nullptr ? 0 : this_threads_pool->collect();
+}
+
+}  // namespace detail
+
+SharedBytes::SharedBytes(Bytes bytes) : SharedBytes(detail::allocate_bytes(bytes.size())) {
+  if (!bytes.empty()) std::memcpy(detail::writable(*this), bytes.data(), bytes.size());
+}
+
+}  // namespace amulet

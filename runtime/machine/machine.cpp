@@ -1,0 +1,200 @@
+// The real machine: a thread for each PE of this process, and MPI to reach the other processes.
+#include "amulet/runtime/machine/machine.hpp"
+
+#include <fmt/format.h>
+
+#include <atomic>
+#include <system_error>
+#include <thread>
+
+#include "amulet/runtime/machine/backoff.hpp"
+#include "amulet/runtime/machine/buffer_pool.hpp"
+#include "amulet/runtime/machine/endpoint.hpp"
+#include "amulet/runtime/machine/launch.hpp"
+#include "amulet/runtime/machine/mpi_job.hpp"
+#include "amulet/runtime/machine/placement.hpp"
+#include "amulet/runtime/machine/simulator.hpp"
+
+namespace amulet::detail {
+namespace {
+
+constexpr int kIdleStepsPerRest = 64;
+constexpr int kIdleStepsPerRestWhenCrowded = 8;
+constexpr Duration kSpinTime = std::chrono::microseconds(30);
+/// MPI may owe a peer an acknowledgement that no request of ours shows, so even a busy PE whose
+/// doorbell is silent lets it run once in this many steps.
+constexpr unsigned kStepsPerForcedPoll = 1U << 16;
+
+void relax_cpu() {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+Placement place_pes(const MpiJob* job, int pes, const std::string& pemap) {
+  const CpuSet mine = allowed_cpus();
+  if (job == nullptr) return place({&mine, 1}, 0, pes, pemap);
+  const std::vector<CpuSet> allowed = job->host().all_gather_one(mine);
+  Placement placement;
+  job->all().fail_together([&] { placement = place(allowed, job->host().rank(), pes, pemap); });
+  return placement;
+}
+
+Topology map_job(const MpiJob* job, int pes, const std::vector<int>& numa_nodes) {
+  if (job == nullptr) return {pes, {0}, numa_nodes};
+  return {pes, job->host_of_process(), job->all().all_gather<int>(numa_nodes)};
+}
+
+class RealMachine final : public Machine {
+ public:
+  RealMachine(std::unique_ptr<MpiJob> job, const MachineOptions& options)
+      : job_(std::move(job)),
+        local_pes_(pes_per_process(options, job_ ? job_->all().size() : 1)),
+        first_pe_(job_ ? job_->all().rank() * local_pes_ : 0),
+        chunk_bytes_(options.chunk_bytes),
+        placement_(place_pes(job_.get(), local_pes_, options.pemap)),
+        topology_(map_job(job_.get(), local_pes_, placement_.numa_nodes)),
+        mailboxes_(local_pes_) {
+    if (job_) {
+      connect(options);
+    } else {
+      rings_ = std::make_unique<RingMemory>(first_pe_, local_pes_, options.ring_bytes);
+    }
+    const Endpoint::Process process{
+        first_pe_, mailboxes_, rings_.get(), wire_.get(),
+        job_ ? job_->agree_on_epoch() : std::chrono::steady_clock::now()};
+    endpoints_.reserve(local_pes_);
+    for (int pe = first_pe_; pe < first_pe_ + local_pes_; ++pe) {
+      if (const auto slots = rings_->slots_of(pe)) endpoints_.emplace_back(pe, process, *slots);
+    }
+  }
+
+  const Topology& topology() const override { return topology_; }
+  int first_pe() const override { return first_pe_; }
+  int local_pes() const override { return local_pes_; }
+  Transport& transport(int pe) override { return endpoints_.at(pe - first_pe_); }
+
+  void run(std::span<Worker* const> workers) override {
+    std::atomic<int> working{local_pes_};
+    const auto serve = [&](int local) {
+      const ScopedBinding binding(placement_.cpus[local]);
+      drive(*workers[local], endpoints_[local]);
+      --working;
+      for (Backoff backoff; wire_ && working != 0; backoff.wait()) {
+        if (keep_wire_moving()) backoff = {};
+      }
+    };
+    std::vector<std::thread> threads;
+    for (int local = 1; local < local_pes_; ++local) {
+      try {
+        threads.emplace_back(serve, local);
+      } catch (const std::system_error& error) {
+        abort_job(fmt::format("cannot start a thread for PE {}: {}; ask +p or +ppn for fewer",
+                              first_pe_ + local, error.what()));
+      }
+    }
+    serve(0);
+    for (std::thread& thread : threads) thread.join();
+    if (job_) job_->all().barrier([&] { return keep_wire_moving(); });
+  }
+
+  std::vector<std::vector<std::byte>> gather(std::vector<std::byte> mine) override {
+    if (job_) return job_->all().gather(std::move(mine), chunk_bytes_);
+    std::vector<std::vector<std::byte>> all;
+    all.push_back(std::move(mine));
+    return all;
+  }
+
+  std::vector<std::byte> broadcast(std::vector<std::byte> from_first) override {
+    if (job_) job_->all().broadcast(from_first, 0, chunk_bytes_);
+    return from_first;
+  }
+
+ private:
+  void connect(const MachineOptions& options) {
+    const Communicator& host = job_->host();
+    if (!options.mpi_only && host.size() > 1) {
+      rings_ = RingMemory::across(host, topology_.pes_on_host(topology_.host_of(first_pe_)),
+                                  options.ring_bytes);
+    }
+    std::vector<Doorbell*> doorbells;
+    if (rings_ && topology_.num_hosts() == 1) {
+      for (int rank = 0; rank < host.size(); ++rank) doorbells.push_back(&rings_->doorbell(rank));
+    }
+    job_->all().fail_together([&] {
+      if (!rings_) rings_ = std::make_unique<RingMemory>(first_pe_, local_pes_, options.ring_bytes);
+    });
+    wire_ = std::make_unique<MpiWire>(job_->all(), mailboxes_, std::move(doorbells), chunk_bytes_);
+  }
+
+  /// Returns whether a transfer needs more polls.
+  bool keep_wire_moving() {
+    if (!wire_) return false;
+    wire_->poll();
+    return wire_->in_transfer();
+  }
+
+  void drive(Worker& worker, Transport& transport) {
+    for (unsigned steps = 1;; ++steps) {
+      Worker::State state = worker.step();
+      if (state == Worker::State::idle) state = wait_for_work(worker, transport);
+      if (state == Worker::State::done) return;
+      if (steps % kStepsPerForcedPoll == 0) keep_wire_moving();
+    }
+  }
+
+  /// Steps an idle worker ever more lazily, and returns its first other state.
+  Worker::State wait_for_work(Worker& worker, Transport& transport) {
+    const int steps_per_rest =
+        placement_.crowded ? kIdleStepsPerRestWhenCrowded : kIdleStepsPerRest;
+    bool spinning = !placement_.crowded;
+    bool drowsy = false;
+    std::optional<Backoff> backoff;  // A short wait never reads the clock.
+    for (;;) {
+      // After a sleep there are two steps: MPI may take one call to notice and one to report.
+      for (int step = 0; step < (drowsy ? 2 : steps_per_rest); ++step) {
+        if (spinning) {
+          relax_cpu();
+        } else if (!drowsy) {
+          std::this_thread::yield();
+        }
+        if (const Worker::State state = worker.step(); state != Worker::State::idle) return state;
+      }
+      const Duration deadline = worker.rest();
+      if (!backoff) backoff.emplace();
+      spinning = spinning && backoff->waited() < kSpinTime;
+      if (spinning) continue;
+      if (wire_ && wire_->in_transfer()) backoff.emplace();
+      const Duration now = transport.now();
+      drowsy = backoff->wait(std::max(deadline, now) - now);
+      if (drowsy) {
+        collect_buffers();
+        keep_wire_moving();
+      }
+    }
+  }
+
+  std::unique_ptr<MpiJob> job_;  ///< Null if this process is the whole job, and then so is wire_.
+  int local_pes_;
+  int first_pe_;
+  std::size_t chunk_bytes_;
+  Placement placement_;
+  Topology topology_;
+  std::vector<Mailbox> mailboxes_;
+  std::unique_ptr<RingMemory> rings_;
+  std::unique_ptr<MpiWire> wire_;
+  std::vector<Endpoint> endpoints_;
+};
+
+}  // namespace
+
+std::unique_ptr<Machine> Machine::start(const MachineOptions& options) {
+  if (options.simulate) return start_simulator(options, *options.simulate);
+  std::unique_ptr<MpiJob> job = MpiJob::join(options);
+  if (!job) check_options(options);
+  return std::make_unique<RealMachine>(std::move(job), options);
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,203 @@
+// Starts MPI, checks that the processes belong together, and aligns their clocks.
+#include "amulet/runtime/machine/mpi_job.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdlib>
+#include <string_view>
+
+#include "amulet/pup/error.hpp"
+#include "amulet/runtime/machine/launch.hpp"
+
+namespace amulet::detail {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::atomic<int> jobs_in_use{0};
+
+bool ask(int (*question)(int*), const char* call) {
+  int answer = 0;
+  check_mpi(question(&answer), call);
+  return answer != 0;
+}
+bool mpi_started() { return ask(MPI_Initialized, "MPI_Initialized"); }
+bool mpi_ended() { return ask(MPI_Finalized, "MPI_Finalized"); }
+
+/// MPI can start only once in a process, so it has to outlive each machine.
+void start_mpi(bool threads) {
+  int provided = 0;
+  check_mpi(MPI_Init_thread(nullptr, nullptr, threads ? MPI_THREAD_SERIALIZED : MPI_THREAD_SINGLE,
+                            &provided),
+            "MPI_Init_thread");
+  static const pid_t starter = getpid();
+  std::atexit([] {
+    if (getpid() == starter && jobs_in_use == 0 && !mpi_ended()) {
+      check_mpi(MPI_Finalize(), "MPI_Finalize");
+    }
+  });
+}
+
+int size_of(MPI_Comm comm) {
+  int size = 0;
+  check_mpi(MPI_Comm_size(comm, &size), "MPI_Comm_size");
+  return size;
+}
+
+std::string library_name() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  check_mpi(MPI_Get_library_version(text.data(), &length), "MPI_Get_library_version");
+  const std::string_view version = text.data();
+  return std::string(version.substr(0, version.find_first_of(",\n")));
+}
+
+MPI_Comm launched_world(const Launch& launch, const MachineOptions& options) {
+  if (!mpi_started()) {
+    start_mpi(options.pes_per_process > 1 || options.pes > launch.processes.value_or(1));
+  }
+  const int size = size_of(MPI_COMM_WORLD);
+  if (launch.processes && launch.processes != size) {
+    throw Error(fmt::format(
+        "the launcher started {} processes ({}), but MPI joined {}: the launcher belongs to "
+        "another MPI than this program, which uses {}. Use that MPI's mpirun, or give srun the "
+        "--mpi option that it needs",
+        *launch.processes, launch.variable, size, library_name()));
+  }
+  return MPI_COMM_WORLD;
+}
+
+MPI_Comm users_communicator(std::int64_t handle) {
+  if (!mpi_started()) throw Error("a communicator was given, but MPI_Init has not been called");
+  MPI_Comm comm = MPI_Comm_f2c(static_cast<MPI_Fint>(handle));
+  if (comm == MPI_COMM_NULL) throw Error("the communicator is MPI_COMM_NULL");
+  int inter = 0;
+  check_mpi(MPI_Comm_test_inter(comm, &inter), "MPI_Comm_test_inter");
+  if (inter != 0) {
+    throw Error("the communicator is an intercommunicator; give one side, or merge the two");
+  }
+  return comm;
+}
+
+void check_same_options(const Communicator& all, const MachineOptions& options) {
+  const auto settings = std::to_array<std::pair<const char*, std::uint64_t>>({
+      {"the program", options.digest},
+      {"+p", options.pes},
+      {"+ppn", options.pes_per_process},
+      {"+transport", options.mpi_only},
+      {"the chunk size", options.chunk_bytes},
+      {"the ring size", options.ring_bytes},
+  });
+  std::array<std::uint64_t, settings.size()> mine{};
+  std::ranges::transform(settings, mine.begin(), [](const auto& each) { return each.second; });
+  const auto everyone = all.all_gather_one(mine);
+  for (std::size_t i = 0; i < settings.size(); ++i) {
+    for (int process = 1; process < all.size(); ++process) {
+      if (everyone[process][i] == everyone[0][i]) continue;
+      if (i == 0) {
+        throw Error(fmt::format(
+            "processes 0 and {} run different programs: their methods differ. Put the same build "
+            "on every host",
+            process));
+      }
+      throw Error(fmt::format("processes 0 and {} were given different values for {}", process,
+                              settings[i].first));
+    }
+  }
+}
+
+void check_thread_level(int pes) {
+  int level = 0;
+  check_mpi(MPI_Query_thread(&level), "MPI_Query_thread");
+  if (pes > 1 && level < MPI_THREAD_SERIALIZED) {
+    throw Error(fmt::format(
+        "{} PEs in a process need MPI_THREAD_SERIALIZED, and MPI was started with less; ask "
+        "MPI_Init_thread for it, or use +ppn 1",
+        pes));
+  }
+}
+
+constexpr int kClockTrips = 8;
+
+void tell_time(const Communicator& all, int asker, Clock::time_point epoch) {
+  for (int trip = 0; trip < kClockTrips; ++trip) {
+    all.receive({}, asker);
+    const Clock::duration elapsed = Clock::now() - epoch;
+    all.send(std::as_bytes(std::span(&elapsed, 1)), asker);
+  }
+}
+
+/// Takes the teller's clock to have been read halfway through the shortest round trip.
+Clock::time_point ask_epoch(const Communicator& all, int teller) {
+  Clock::time_point epoch;
+  auto shortest = Clock::duration::max();
+  for (int trip = 0; trip < kClockTrips; ++trip) {
+    Clock::duration elapsed{};
+    const auto asked = Clock::now();
+    all.send({}, teller);
+    all.receive(std::as_writable_bytes(std::span(&elapsed, 1)), teller);
+    const auto taken = Clock::now() - asked;
+    if (taken < shortest) {
+      shortest = taken;
+      epoch = asked + taken / 2 - elapsed;
+    }
+  }
+  return epoch;
+}
+
+}  // namespace
+
+MpiJob::InUse::InUse() { ++jobs_in_use; }
+MpiJob::InUse::~InUse() { --jobs_in_use; }
+
+std::unique_ptr<MpiJob> MpiJob::join(const MachineOptions& options) {
+  std::optional<Launch> launch;
+  if (!options.communicator) {
+    launch = detect_launcher();
+    if (!launch || launch->processes == 1) return nullptr;
+  }
+  if (mpi_ended()) throw Error("the runtime cannot start after MPI_Finalize");
+  MPI_Comm parent = launch ? launched_world(*launch, options)
+                           : users_communicator(options.communicator.value_or(0));
+  if (size_of(parent) == 1) return nullptr;
+
+  auto job = std::make_unique<MpiJob>(parent);
+  check_same_options(job->all_, options);
+  job->all_.fail_together([&] {
+    check_options(options);
+    check_thread_level(pes_per_process(options, job->all_.size()));
+  });
+  return job;
+}
+
+MpiJob::MpiJob(MPI_Comm parent) : all_(parent), host_(Communicator::host_of(all_)) {
+  const std::vector<int> first_beside = all_.all_gather_one(host_.all_gather_one(all_.rank())[0]);
+  for (int process = 0; process < all_.size(); ++process) {
+    if (first_beside[process] == process) {
+      host_of_process_.push_back(static_cast<int>(first_process_of_host_.size()));
+      first_process_of_host_.push_back(process);
+    } else {
+      host_of_process_.push_back(host_of_process_[first_beside[process]]);
+    }
+  }
+}
+
+Clock::time_point MpiJob::agree_on_epoch() const {
+  Clock::time_point epoch = Clock::now();
+  if (host_.rank() == 0) {  // The time spreads over a binomial tree of hosts.
+    const auto host = static_cast<std::size_t>(host_of_process_[all_.rank()]);
+    if (host != 0) epoch = ask_epoch(all_, first_process_of_host_[host - std::bit_floor(host)]);
+    for (auto step = std::bit_ceil(host + 1); host + step < first_process_of_host_.size();
+         step *= 2) {
+      tell_time(all_, first_process_of_host_[host + step], epoch);
+    }
+  }
+  return host_.all_gather_one(epoch)[0];
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,44 @@
+// This process's membership of a job of MPI processes that agree on how to run.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <vector>
+
+#include "amulet/runtime/machine/communicator.hpp"
+#include "amulet/runtime/machine/machine.hpp"
+
+namespace amulet::detail {
+
+class MpiJob {
+ public:
+  /// Collective. Null if this process is the whole job. Starts MPI if need be, until the process
+  /// exits. Throws Error on every process if they differ in program or options.
+  static std::unique_ptr<MpiJob> join(const MachineOptions& options);
+  explicit MpiJob(MPI_Comm parent);
+
+  const Communicator& all() const { return all_; }
+  const Communicator& host() const { return host_; }
+  /// Hosts are numbered by first appearance.
+  const std::vector<int>& host_of_process() const { return host_of_process_; }
+
+  /// Collective. One moment of the first process, on this host's clock.
+  std::chrono::steady_clock::time_point agree_on_epoch() const;
+
+ private:
+  /// Keeps MPI from being finalized by an exit() in mid-job, which would wait for the others.
+  struct InUse {
+    InUse();
+    InUse(const InUse&) = delete;
+    InUse& operator=(const InUse&) = delete;
+    ~InUse();
+  };
+
+  InUse in_use_;
+  Communicator all_;
+  Communicator host_;
+  std::vector<int> host_of_process_;
+  std::vector<int> first_process_of_host_;
+};
+
+}  // namespace amulet::detail

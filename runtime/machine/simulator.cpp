@@ -1,0 +1,282 @@
+// A discrete-event simulation of PEs, each with its own clock and its own link to the network.
+#include "amulet/runtime/machine/simulator.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <queue>
+#include <tuple>
+
+#include "amulet/pup/error.hpp"
+#include "amulet/runtime/machine/launch.hpp"
+
+namespace amulet::detail {
+namespace {
+
+constexpr Duration kNever = Duration::max();
+/// The least that a busy step costs, before jitter.
+constexpr Duration kStepCost{40};
+constexpr int kNone = -1;
+
+/// SplitMix64: seeded at no cost, and unlike the standard distributions the same everywhere.
+class Random {
+ public:
+  explicit Random(std::uint64_t seed) : state_(seed) {}
+  std::uint64_t next() {
+    std::uint64_t bits = state_ += 0x9e3779b97f4a7c15;
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+    return bits ^ (bits >> 31);
+  }
+
+ private:
+  std::uint64_t state_;
+};
+
+Topology simulated_topology(const MachineOptions& options) {
+  const int share = std::max(options.pes_per_process, 1);
+  const int pes = options.pes == 0 ? share : options.pes;
+  if (pes % share != 0) {
+    throw Error(fmt::format("+p{} is not a multiple of +ppn {}", pes, share));
+  }
+  std::vector<int> hosts(pes / share);
+  std::iota(hosts.begin(), hosts.end(), 0);
+  return {share, std::move(hosts), std::vector<int>(pes)};
+}
+
+void check_network(const NetworkModel& network) {
+  if (std::min({network.overhead, network.latency, network.latency_within_host}).count() < 0) {
+    throw Error("the simulated network's overhead and latencies must not be negative");
+  }
+  if (std::isnan(network.bytes_per_second) || network.bytes_per_second < 1) {
+    throw Error("the simulated network must carry at least one byte a second");
+  }
+  if (!std::isfinite(network.jitter) || network.jitter < 0) {
+    throw Error("the simulated network's jitter must be finite and not negative");
+  }
+}
+
+class Simulator final : public Machine {
+ public:
+  Simulator(const MachineOptions& options, std::uint64_t seed)
+      : network_(options.network), random_(seed), topology_(simulated_topology(options)) {
+    pes_.reserve(topology_.num_pes());
+    for (int pe = 0; pe < topology_.num_pes(); ++pe) pes_.emplace_back(*this, pe);
+  }
+
+  const Topology& topology() const override { return topology_; }
+  int first_pe() const override { return 0; }
+  int local_pes() const override { return topology_.num_pes(); }
+  Transport& transport(int pe) override { return pes_.at(pe); }
+
+  void run(std::span<Worker* const> workers) override {
+    const Duration start = std::ranges::max_element(pes_, {}, &Pe::clock)->clock;
+    for (Pe& pe : pes_) {
+      pe.clock = start;
+      pe.alarm = kNever;
+      schedule_step(pe);
+    }
+    for (working_ = local_pes(); working_ != 0;) {
+      if (events_.empty()) {
+        throw Error(fmt::format(
+            "the simulation has stalled: {} of {} PEs are not done, the first being PE {}, and no "
+            "packet or timer is left",
+            working_, local_pes(), std::ranges::find(pes_, Worker::State::idle, &Pe::state)->rank));
+      }
+      const Event event = events_.top();
+      events_.pop();
+      Pe& pe = pes_[event.pe];
+      switch (event.kind) {
+        case Kind::step:
+          step(pe, *workers[event.pe]);
+          break;
+        case Kind::alarm:
+          ring_alarm(pe, event.time);
+          break;
+        case Kind::arrive:
+          arrive(pe, event.flight, event.time);
+          break;
+        case Kind::land:
+          land(pe, event.flight, event.time);
+          break;
+      }
+    }
+  }
+
+  std::vector<std::vector<std::byte>> gather(std::vector<std::byte> mine) override {
+    std::vector<std::vector<std::byte>> all;
+    all.push_back(std::move(mine));
+    return all;
+  }
+
+  std::vector<std::byte> broadcast(std::vector<std::byte> from_first) override {
+    return from_first;
+  }
+
+ private:
+  struct Pe final : Transport {
+    Pe(Simulator& owner, int pe) : simulator(owner), rank(pe) {}
+
+    void send(int pe, Packet packet) override { simulator.launch(*this, pe, std::move(packet)); }
+    bool receive(Packet& packet) override { return simulator.take_landed(*this, packet); }
+    std::optional<RingSpace> claim_ring(int /*pe*/) override { return std::nullopt; }
+    std::optional<RingSpace> accept_ring() override { return std::nullopt; }
+    bool ring_for_all() const override { return false; }
+    Duration now() override { return clock; }
+    void spend(Duration work) override { clock += std::max(work, Duration::zero()); }
+
+    Simulator& simulator;
+    int rank;
+    Worker::State state = Worker::State::done;  ///< Busy exactly while a step is scheduled.
+    Duration clock{};
+    Duration sending_until{};
+    Duration receiving_until{};
+    Duration deadline = kNever;  ///< What rest() last asked for.
+    Duration alarm = kNever;     ///< The one alarm event that counts; not after the deadline.
+    int first_landed = kNone;    ///< A list through Flight::next.
+    int last_landed = kNone;
+  };
+
+  struct Flight {
+    Packet packet;
+    Duration on_link{};
+    int next = kNone;
+  };
+
+  enum class Kind : std::uint8_t { step, alarm, arrive, land };
+
+  struct Event {
+    Duration time;
+    std::uint64_t lot;  ///< Breaks ties. No two are equal, so any heap gives the same order.
+    int pe;
+    int flight;
+    Kind kind;
+    bool operator>(const Event& other) const {
+      return std::tie(time, lot) > std::tie(other.time, other.lot);
+    }
+  };
+
+  void schedule(Duration time, Kind kind, int pe, int flight = kNone) {
+    events_.push({time, random_.next(), pe, flight, kind});
+  }
+
+  void schedule_step(Pe& pe) {
+    pe.state = Worker::State::busy;
+    schedule(pe.clock, Kind::step, pe.rank);
+  }
+
+  Duration jittered(Duration base) {
+    const auto most =
+        static_cast<std::uint64_t>(static_cast<double>(base.count()) * network_.jitter);
+    return base + Duration(random_.next() % (most + 1));
+  }
+
+  void step(Pe& pe, Worker& worker) {
+    pe.state = worker.step();
+    if (pe.state == Worker::State::done) {
+      --working_;
+      return;
+    }
+    if (pe.state == Worker::State::idle) {
+      pe.deadline = worker.rest();
+      if (pe.first_landed == kNone && pe.deadline > pe.clock) {
+        set_alarm(pe);
+        return;
+      }
+    }
+    pe.clock += jittered(kStepCost);
+    schedule_step(pe);
+  }
+
+  /// A deadline that keeps moving later reuses its event, so stale ones do not pile up.
+  void set_alarm(Pe& pe) {
+    if (pe.deadline >= pe.alarm) return;
+    pe.alarm = pe.deadline;
+    schedule(pe.alarm, Kind::alarm, pe.rank);
+  }
+
+  void ring_alarm(Pe& pe, Duration time) {
+    if (time != pe.alarm) return;
+    pe.alarm = kNever;
+    if (pe.state != Worker::State::idle) return;
+    if (time < pe.deadline) {
+      set_alarm(pe);
+    } else {
+      wake(pe, time);
+    }
+  }
+
+  void wake(Pe& pe, Duration time) {
+    pe.clock = std::max(pe.clock, time);
+    schedule_step(pe);
+  }
+
+  void launch(Pe& from, int to, Packet&& packet) {
+    const bool same_host = topology_.host_of(from.rank) == topology_.host_of(to);
+    std::size_t size = packet.bundle.size();
+    for (SharedBytes& part : packet.parts) {
+      size += part.size();
+      const bool aligned = reinterpret_cast<std::uintptr_t>(part.data()) % 64 == 0;
+      if (!same_host && !aligned) part = SharedBytes(part.bytes());
+    }
+    const Duration on_link(
+        std::llround(static_cast<double>(size) * 1e9 / network_.bytes_per_second));
+    packet.from = from.rank;
+    from.clock += network_.overhead;
+    from.sending_until = std::max(from.sending_until, from.clock) + on_link;
+
+    if (unused_flight_ == kNone) {
+      unused_flight_ = static_cast<int>(flights_.size());
+      flights_.emplace_back();
+    }
+    const int flight = std::exchange(unused_flight_, flights_[unused_flight_].next);
+    flights_[flight] = {std::move(packet), on_link};
+    const Duration latency = jittered(same_host ? network_.latency_within_host : network_.latency);
+    schedule(from.sending_until + latency, Kind::arrive, to, flight);
+  }
+
+  /// The last byte could be here now, had the receiver's link been free.
+  void arrive(Pe& pe, int flight, Duration time) {
+    pe.receiving_until = std::max(time, pe.receiving_until + flights_[flight].on_link);
+    if (pe.receiving_until == time) {
+      land(pe, flight, time);
+    } else {
+      schedule(pe.receiving_until, Kind::land, pe.rank, flight);
+    }
+  }
+
+  void land(Pe& pe, int flight, Duration time) {
+    (pe.first_landed == kNone ? pe.first_landed : flights_[pe.last_landed].next) = flight;
+    pe.last_landed = flight;
+    if (pe.state == Worker::State::idle) wake(pe, time);
+  }
+
+  bool take_landed(Pe& pe, Packet& packet) {
+    if (pe.first_landed == kNone) return false;
+    const int flight = std::exchange(pe.first_landed, flights_[pe.first_landed].next);
+    packet = std::move(flights_[flight].packet);
+    flights_[flight].next = std::exchange(unused_flight_, flight);
+    return true;
+  }
+
+  NetworkModel network_;
+  Random random_;
+  Topology topology_;
+  std::vector<Pe> pes_;
+  std::vector<Flight> flights_;
+  int unused_flight_ = kNone;
+  std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
+  int working_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Machine> start_simulator(const MachineOptions& options, std::uint64_t seed) {
+  check_options(options);
+  check_network(options.network);
+  return std::make_unique<Simulator>(options, seed);
+}
+
+}  // namespace amulet::detail
