@@ -70,9 +70,7 @@ class Hardware {
     topology_.reset(fresh);
     // The x86 backend would visit every CPU, and adds nothing that is needed here.
     hwloc_topology_set_components(fresh, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-    hwloc_topology_set_all_types_filter(fresh, HWLOC_TYPE_FILTER_KEEP_NONE);
-    hwloc_topology_set_type_filter(fresh, HWLOC_OBJ_PACKAGE, HWLOC_TYPE_FILTER_KEEP_ALL);
-    hwloc_topology_set_type_filter(fresh, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
+    hwloc_topology_set_cache_types_filter(fresh, HWLOC_TYPE_FILTER_KEEP_NONE);
     // Every process must number the NUMA nodes alike, whichever of them its cgroup allows.
     hwloc_topology_set_flags(fresh, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
     if (hwloc_topology_load(fresh) != 0) topology_.reset();

@@ -1,0 +1,87 @@
+load("//bazel:mpi_test.bzl", "mpi_test")
+load("//bazel:rules.bzl", "amulet_test")
+
+[
+    amulet_test(
+        name = name,
+        size = "small",
+        srcs = [
+            name + ".cpp",
+            "heap.cpp",
+            "support.hpp",
+        ],
+        deps = ["//runtime/machine"],
+    )
+    for name in [
+        "job_test",
+        "local_test",
+    ]
+]
+
+mpi_test(
+    name = "job_on_one_host",
+    size = "medium",
+    binary = ":job_test",
+    ranks = 4,
+)
+
+mpi_test(
+    name = "job_over_tcp",
+    size = "medium",
+    binary = ":job_test",
+    tcp = True,
+)
+
+mpi_test(
+    name = "small_shm",
+    size = "small",
+    args = [
+        "--no-skip",
+        "'--test-case=rings shrink*'",
+    ],
+    binary = ":job_test",
+    ranks = 4,
+    shm_megabytes = 64,
+)
+
+mpi_test(
+    name = "users_mpi",
+    size = "small",
+    args = [
+        "--no-skip",
+        "'--test-case=*MPI must allow the threads*'",
+    ],
+    binary = ":job_test",
+)
+
+mpi_test(
+    name = "past_two_gibibytes",
+    size = "medium",
+    args = [
+        "--no-skip",
+        "'--test-case=2 GiB*'",
+    ],
+    binary = ":job_test",
+    tags = ["manual"],  # It needs over 4 GiB of memory.
+)
+
+[
+    mpi_test(
+        name = fault,
+        size = "small",
+        args = [
+            "--no-skip",
+            "'--test-case=a fault ends the job'",
+        ],
+        binary = ":job_test",
+        env = {"FAULT": fault},
+        fails_with = message,
+    )
+    for fault, message in {
+        "absurd_size": "out of memory for a message of 18446744073709551615 bytes",
+        "mpi_error": "amulet: MPI_Testsome failed",
+        "short_bundle": "sent a corrupt packet: its bundle has only 3 bytes",
+        "wrong_size": "a chunk has 100 bytes where 99 were announced",
+        "wrong_thread": "to thread 9, and a process has 1",
+    }.items()
+]

@@ -1,0 +1,80 @@
+// The PE tree spans every shape of machine from every root, and crosses each boundary once.
+#include "amulet/runtime/scheduler/pe_tree.hpp"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <set>
+
+namespace amulet::detail {
+namespace {
+
+Topology shape(int processes, int threads, const std::function<int(int)>& host_of_process,
+               const std::function<int(int)>& numa_of_pe) {
+  std::vector<int> hosts(processes);
+  std::vector<int> numa(static_cast<std::size_t>(processes) * threads);
+  std::ranges::generate(hosts, [&, process = 0]() mutable { return host_of_process(process++); });
+  std::ranges::generate(numa, [&, pe = 0]() mutable { return numa_of_pe(pe++); });
+  return {threads, hosts, numa};
+}
+
+/// Walks the tree from `root`, checking it, and returns its depth.
+int check_tree(const Topology& topology, int root) {
+  const auto place_of = [&](int pe) {
+    return std::vector{topology.host_of(pe), topology.numa_node_of(pe), topology.process_of(pe),
+                       pe};
+  };
+  std::set<std::vector<int>> entered;
+  int reached = 0;
+  const std::function<int(int, int)> visit = [&](int parent, int pe) {
+    ++reached;
+    const std::vector<int> place = place_of(pe);
+    for (auto end = place.begin() + 1;; ++end) {
+      const bool crosses = parent < 0 || !std::equal(place.begin(), end, place_of(parent).begin());
+      if (crosses) REQUIRE(entered.emplace(place.begin(), end).second);
+      if (end == place.end()) break;
+    }
+    const TreeLinks links = tree_links(topology, root, pe);
+    CHECK(links.parent == parent);
+    std::map<std::ptrdiff_t, int> children_at_level;
+    int depth = 0;
+    for (const int child : links.children) {
+      const std::vector<int> theirs = place_of(child);
+      CHECK(++children_at_level[std::ranges::mismatch(place, theirs).in1 - place.begin()] <= 4);
+      depth = std::max(depth, 1 + visit(pe, child));
+    }
+    return depth;
+  };
+  const int depth = visit(-1, root);
+  CHECK(reached == topology.num_pes());
+  return depth;
+}
+
+int zero(int /*unused*/) { return 0; }
+int itself(int number) { return number; }
+
+TEST_CASE("the PE tree enters each host, NUMA node and process once, from any root") {
+  for (const Topology& topology : {
+           shape(1, 1, zero, zero),
+           shape(7, 1, itself, zero),
+           shape(1, 23, zero, [](int pe) { return pe % 3; }),
+           shape(13, 1, zero, [](int pe) { return pe % 2; }),
+           shape(
+               11, 3, [](int process) { return process % 3; }, [](int pe) { return pe / 2 % 2; }),
+           shape(
+               9, 6, [](int process) { return process / 7; }, zero),
+       }) {
+    for (int root = 0; root < topology.num_pes(); ++root) check_tree(topology, root);
+  }
+}
+
+TEST_CASE("the PE tree over 4,096 PEs is shallow") {
+  CHECK(check_tree(shape(4096, 1, itself, zero), 1234) == 6);
+  CHECK(check_tree(shape(1, 4096, zero, zero), 4095) == 6);
+  CHECK(check_tree(shape(64, 64, itself, zero), 77) == 6);
+}
+
+}  // namespace
+}  // namespace amulet::detail
