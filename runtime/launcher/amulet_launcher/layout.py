@@ -35,6 +35,11 @@ class Layout:
     def without(self, hosts: Collection[str]) -> "Layout":
         return Layout({h: count for h, count in self.counts.items() if h not in hosts}, self.ppn)
 
+    def local_first(self) -> "Layout":
+        """Open MPI numbers the processes of its own host first, whatever it is told."""
+        order = sorted(self.counts, key=lambda host: not is_local(host))
+        return Layout({host: self.counts[host] for host in order}, self.ppn)
+
     def summary(self) -> str:
         return (f"{counted(self.processes * self.ppn, 'PE')} in "
                 f"{counted(self.processes, 'process')} on {counted(len(self.counts), 'host')}")

@@ -63,6 +63,8 @@ def _run(options: Options) -> int:
     launcher = mpi.choose(asked, options.program, in_slurm=pool.slurm_cpus is not None)
     if launcher.kind is mpi.Kind.SRUN:
         options.refuse(["remote_shell"], "does not go with srun")
+    else:
+        placed = placed.local_first()
     return job.run(Builder(options, pool, machine, launcher, os.environ), placed)
 
 

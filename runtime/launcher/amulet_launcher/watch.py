@@ -82,14 +82,17 @@ class Watch:
         if self._linked_at is None:
             late = [host for host in remote if host not in self._heard]
             if late and 0 < self._start_limit < self._now:
-                self._lose(late, f"started no process in {self._start_limit} s")
+                # Not all are to blame: a launcher may start nothing until every host answers.
+                text = f"no process started on {', '.join(late)} in {self._start_limit} s"
+                self._fail(Ending(Cause.LOST, EXIT_LOST, text), grace=0)
         elif self._silence:
             # The runtime starts on all processes together, so once one beats, all must.
             since = self._now - self._silence
             silent = [host for host in remote if self._running[host]
                       and max(self._heard.get(host, 0), self._linked_at) < since]
             if silent:
-                self._lose(silent, f"sent nothing for {self._silence} s")
+                text = f"lost {', '.join(silent)}, which sent nothing for {self._silence} s"
+                self._fail(Ending(Cause.LOST, EXIT_LOST, text, tuple(silent)), grace=0)
 
     def ending(self, status: int) -> Ending:
         """The verdict, given the launcher's own exit status."""
@@ -119,10 +122,6 @@ class Watch:
         if 0 < number < signal.NSIG:
             return Ending(Cause.FAILED, status, f"{who} crashed with {_signal_name(number)}")
         return Ending(Cause.FAILED, status, f"{who} exited with code {status}")
-
-    def _lose(self, hosts: list[str], reason: str) -> None:
-        text = f"lost {', '.join(hosts)}, which {reason}"
-        self._fail(Ending(Cause.LOST, EXIT_LOST, text, tuple(hosts)), grace=0)
 
     def _fail(self, ending: Ending, grace: float) -> None:
         """The first failure is the cause, and the rest are its effects."""
