@@ -47,7 +47,18 @@ struct alignas(kLine) Block : Blob {
   unsigned size_class = 0;
 };
 
-void delete_block(Blob* block) noexcept { ::operator delete(block, std::align_val_t{kLine}); }
+/// Large buffers start on a page. One that started a line past it took three times as long over
+/// TCP on an AMD EPYC, where the speed of the kernel's copies depends on offsets within pages.
+constexpr std::size_t alignment_for(std::size_t capacity) {
+  return capacity >= (std::size_t{64} << 10) ? 4096 : kLine;
+}
+
+void delete_block(Blob* blob) noexcept {
+  auto* block = static_cast<Block*>(blob);
+  const std::size_t alignment = alignment_for(block->capacity);
+  ::operator delete(reinterpret_cast<std::byte*>(block + 1) - alignment,
+                    std::align_val_t{alignment});
+}
 
 constinit thread_local Pool* this_threads_pool = nullptr;
 constinit thread_local bool thread_is_ending = false;
@@ -148,16 +159,17 @@ class Pool {
 
 Block* new_block(std::size_t capacity) {
   if (capacity > std::numeric_limits<std::size_t>::max() / 2) throw std::bad_alloc();
-  const std::size_t size = sizeof(Block) + capacity;
-  void* memory = ::operator new(size, std::align_val_t{kLine}, std::nothrow);
+  const std::size_t alignment = alignment_for(capacity);
+  const std::size_t size = alignment + capacity;
+  void* memory = ::operator new(size, std::align_val_t{alignment}, std::nothrow);
   if (memory == nullptr) {
     if (this_threads_pool != nullptr) {
       this_threads_pool->collect();
       this_threads_pool->trim();
     }
-    memory = ::operator new(size, std::align_val_t{kLine});
+    memory = ::operator new(size, std::align_val_t{alignment});
   }
-  auto* block = new (memory) Block;
+  auto* block = new (static_cast<std::byte*>(memory) + alignment - sizeof(Block)) Block;
   block->release = &delete_block;
   block->capacity = capacity;
   return block;

@@ -40,7 +40,9 @@ class SharedBytes {
     return *this;
   }
   ~SharedBytes() {
-    if (owner_ != nullptr && owner_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+    // A sole holder need not count down, so `release` may find `references` at 0 or 1.
+    if (owner_ != nullptr && (owner_->references.load(std::memory_order_acquire) == 1 ||
+                              owner_->references.fetch_sub(1, std::memory_order_acq_rel) == 1)) {
       owner_->release(owner_);
     }
   }
