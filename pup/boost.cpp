@@ -1,0 +1,174 @@
+// Carries the bytes of Boost's archives in checksummed chunks. Boost trusts its input, so it must
+// never be shown damaged bytes; and chunks let a large value stream without a second copy.
+#include "amulet/pup/boost.hpp"
+
+#include <algorithm>
+#include <boost/archive/archive_exception.hpp>
+#include <optional>
+#include <set>
+#include <stdexcept>
+#include <streambuf>
+#include <string>
+#include <typeindex>
+#include <vector>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace amulet::detail {
+namespace {
+
+constexpr std::size_t chunk_capacity = stream_buffer_size;
+constexpr unsigned archive_flags = boost::archive::no_header | boost::archive::no_codecvt;
+
+// A chunk is a 32-bit header of its size and these flags, a 64-bit checksum, and its bytes.
+constexpr std::uint32_t ends_value = 1U << 31;
+constexpr std::uint32_t starts_archive = 1U << 30;
+constexpr std::uint32_t size_mask = starts_archive - 1;
+
+std::uint64_t checksum(std::uint32_t header, const char* bytes) {
+  return XXH64(bytes, header & size_mask, header);
+}
+
+class Writer final : public Kept, std::streambuf {
+ public:
+  template <class P>
+  void save(P& p, BoostSave job) {
+    // Boost would take a second value at one address, such as a loop's temporary, for the first.
+    const bool repeated =
+        job.tracked_as != nullptr && !saved_.emplace(job.object, *job.tracked_as).second;
+    if (!archive_ || repeated) {
+      archive_.emplace(static_cast<std::streambuf&>(*this), archive_flags);
+      flags_ = starts_archive;
+      if (repeated) saved_ = {{job.object, *job.tracked_as}};
+    }
+    out_ = &p;
+    job.save(*archive_, job.object);
+    emit(ends_value);
+  }
+
+ private:
+  std::streamsize xsputn(const char* data, std::streamsize count) override {
+    for (std::string_view rest(data, count); !rest.empty();) {
+      if (chunk_.size() == chunk_capacity) emit(0);
+      const std::string_view part = rest.substr(0, chunk_capacity - chunk_.size());
+      chunk_ += part;
+      rest.remove_prefix(part.size());
+    }
+    return count;
+  }
+
+  void emit(std::uint32_t flags) {
+    const auto header =
+        static_cast<std::uint32_t>(chunk_.size()) | flags | std::exchange(flags_, 0);
+    const std::uint64_t sum =
+        std::holds_alternative<Packer*>(out_) ? checksum(header, chunk_.data()) : 0;
+    std::visit([&](auto* p) { (*p | header | sum).raw(chunk_.data(), chunk_.size()); }, out_);
+    chunk_.clear();
+  }
+
+  std::variant<Sizer*, Packer*> out_;
+  std::string chunk_;
+  std::uint32_t flags_ = 0;
+  std::set<std::pair<const void*, std::type_index>> saved_;
+  std::optional<boost::archive::binary_oarchive> archive_;
+};
+
+class Reader final : public Kept, std::streambuf {
+ public:
+  void load(Unpacker& p, BoostLoad job) {
+    in_ = &p;
+    next_chunk();
+    if ((header_ & starts_archive) != 0) {
+      archive_.emplace(static_cast<std::streambuf&>(*this), archive_flags);
+    }
+    if (!archive_) fail_unpack(p.subject(), "the input starts in the middle of a Boost archive");
+    job.load(*archive_, job.object);
+    if (!rest_.empty() || (header_ & ends_value) == 0) {
+      fail_unpack(p.subject(), "its serialize loads less than was saved");
+    }
+  }
+
+ private:
+  std::streamsize xsgetn(char* data, std::streamsize count) override {
+    for (std::span<char> unfilled(data, count); !unfilled.empty();) {
+      if (rest_.empty()) {
+        if ((header_ & ends_value) != 0) {
+          fail_unpack(in_->subject(), "its serialize loads more than was saved");
+        }
+        next_chunk();
+      }
+      const std::size_t copied = rest_.copy(unfilled.data(), unfilled.size());
+      rest_.remove_prefix(copied);
+      unfilled = unfilled.subspan(copied);
+    }
+    return count;
+  }
+
+  void next_chunk() {
+    std::uint64_t sum = 0;
+    *in_ | header_ | sum;
+    const std::size_t size = header_ & size_mask;
+    if (size > chunk_capacity) fail_unpack(in_->subject(), "the input is corrupt: a bad length");
+    rest_ = {reinterpret_cast<const char*>(in_->borrow(size)), size};
+    if (sum != checksum(header_, rest_.data())) {
+      fail_unpack(in_->subject(), "the input is corrupt: its checksum does not match");
+    }
+  }
+
+  Unpacker* in_ = nullptr;
+  std::uint32_t header_ = 0;
+  std::string_view rest_;
+  std::optional<boost::archive::binary_iarchive> archive_;
+};
+
+template <class State>
+State& state_of(Sharing& sharing) {
+  if (boost_state(sharing) == nullptr) set_boost_state(sharing, new State);
+  return static_cast<State&>(*boost_state(sharing));
+}
+
+std::string explain(const boost::archive::archive_exception& error) {
+  std::string why = std::string("Boost.Serialization reports: ") + error.what();
+  if (error.code == boost::archive::archive_exception::unregistered_class) {
+    why += "; name each derived class in a BOOST_CLASS_EXPORT";
+  }
+  return why;
+}
+
+template <class P>
+void save(P& p, BoostSave job) {
+  try {
+    state_of<Writer>(p.sharing()).save(p, job);
+  } catch (const boost::archive::archive_exception& error) {
+    fail_pack(p.subject(), explain(error).c_str());
+  }
+}
+
+struct KeptObjects {
+  std::vector<std::shared_ptr<const void>> objects;
+};
+
+}  // namespace
+
+void run_boost(Sizer& p, BoostSave job) { save(p, job); }
+
+void run_boost(Packer& p, BoostSave job) { save(p, job); }
+
+void run_boost(Unpacker& p, BoostLoad job) {
+  try {
+    state_of<Reader>(p.sharing()).load(p, job);
+  } catch (const boost::archive::archive_exception& error) {
+    fail_unpack(p.subject(), explain(error).c_str());
+  } catch (const std::length_error&) {
+    fail_unpack(p.subject(),
+                "its serialize loads an impossible length, so it saved something else");
+  }
+}
+
+void keep_for_boost(boost::archive::binary_oarchive& archive, std::shared_ptr<const void> object) {
+  static char helper_id = 0;
+  archive.get_helper<KeptObjects>(&helper_id).objects.push_back(std::move(object));
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,108 @@
+// Packs types that have a Boost.Serialization `serialize`, through Boost's binary archives.
+#pragma once
+
+#include <boost/archive/binary_iarchive.hpp>
+#include <boost/archive/binary_oarchive.hpp>
+#include <boost/serialization/shared_ptr_helper.hpp>
+#include <istream>
+#include <memory>
+#include <typeinfo>
+
+#include "amulet/pup/pup.hpp"
+
+namespace amulet::detail {
+
+struct BoostSave {
+  void (*save)(boost::archive::binary_oarchive&, const void*);
+  const void* object;
+  /// The object's type, if Boost remembers it by its address.
+  const std::type_info* tracked_as = nullptr;
+};
+
+struct BoostLoad {
+  void (*load)(boost::archive::binary_iarchive&, void*);
+  void* object;
+};
+
+// All Boost values within one outermost `p | x` go through one archive, and so can share objects.
+void run_boost(Sizer& p, BoostSave job);
+void run_boost(Packer& p, BoostSave job);
+void run_boost(Unpacker& p, BoostLoad job);
+
+/// Keeps `object` alive, so that no other takes its address while Boost remembers it.
+void keep_for_boost(boost::archive::binary_oarchive& archive, std::shared_ptr<const void> object);
+
+template <class Object, template <class> class Shared, class Pointee>
+void adopt_shared(boost::archive::binary_iarchive& archive, Shared<Pointee>& x, Object* object) {
+  Shared<Object> owner;
+  archive.get_helper<boost::serialization::shared_ptr_helper<Shared>>().reset(owner, object);
+  x = owner;
+}
+
+template <class T>
+struct BoostBridge {
+  template <class P>
+  static void value(P& p, T& x) {
+    if constexpr (P::unpacking()) {
+      run_boost(p, {&load, std::addressof(x)});
+    } else {
+      using Saver = boost::archive::detail::oserializer<boost::archive::binary_oarchive, T>;
+      const bool tracked = boost::serialization::singleton<Saver>::get_const_instance().tracking(0);
+      run_boost(p, {&save, std::addressof(x), tracked ? &typeid(T) : nullptr});
+    }
+  }
+
+  /// A unique, shared or weak pointer to a T, or to an exported class derived from it.
+  template <class P, class Pointer>
+  static void pointer(P& p, Pointer& x) {
+    if constexpr (P::unpacking()) {
+      run_boost(p, {&load_pointer<Pointer>, &x});
+    } else {
+      run_boost(p, {&save_pointer<Pointer>, &x});
+    }
+  }
+
+ private:
+  static void save(boost::archive::binary_oarchive& archive, const void* x) {
+    archive << *static_cast<const T*>(x);
+  }
+
+  static void load(boost::archive::binary_iarchive& archive, void* x) {
+    archive >> *static_cast<T*>(x);
+  }
+
+  template <class Pointer>
+  static void save_pointer(boost::archive::binary_oarchive& archive, const void* pointer) {
+    const Pointer& x = *static_cast<const Pointer*>(pointer);
+    if constexpr (requires { x.lock(); }) {
+      const auto owner = x.lock();
+      save_pointer<decltype(owner)>(archive, &owner);
+    } else {
+      if constexpr (std::is_convertible_v<const Pointer&, std::shared_ptr<const void>>) {
+        keep_for_boost(archive, x);
+      }
+      const T* const object = x.get();
+      archive << object;
+    }
+  }
+
+  template <class Pointer>
+  static void load_pointer(boost::archive::binary_iarchive& archive, void* pointer) {
+    Pointer& x = *static_cast<Pointer*>(pointer);
+    if constexpr (requires { x.lock(); }) {
+      decltype(x.lock()) owner;
+      load_pointer<decltype(owner)>(archive, &owner);
+      x = owner;
+    } else {
+      T* object = nullptr;
+      archive >> object;
+      if constexpr (requires { x.release(); }) {
+        x.reset(object);
+      } else {
+        adopt_shared(archive, x, object);
+      }
+    }
+  }
+};
+
+}  // namespace amulet::detail

@@ -1,0 +1,18 @@
+// Readable names of types, for error messages and traces.
+#pragma once
+
+#include <string>
+#include <typeinfo>
+
+namespace amulet::detail {
+
+/// The source spelling of a mangled name, without "(anonymous namespace)::" or ABI namespaces.
+/// What is not a mangled name comes back unchanged.
+std::string demangle(const char* mangled);
+
+template <class T>
+std::string type_name() {
+  return demangle(typeid(T).name());
+}
+
+}  // namespace amulet::detail
