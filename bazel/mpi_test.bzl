@@ -15,7 +15,6 @@ _EVERY_JOB = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
-    "PRTE_MCA_oob_tcp_if_include": "lo",
     "HYDRA_LAUNCHER": "fork",
     "HYDRA_IFACE": "lo",
     "FI_PROVIDER": "tcp",
@@ -43,8 +42,14 @@ fi
 mount -t tmpfs -o size={megabytes}m tmpfs /dev/shm
 """
 
-# Concurrent jobs would otherwise share one session directory.
+# Open MPI names its files after mpirun's process id, which is the same in every sandbox. So each job
+# needs folders of its own, or two at once would write over each other's shared memory.
 _JOB = """
+shm=$(mktemp -d /dev/shm/mpi_test.XXXXXX)
+trap 'rm -r "$shm"' EXIT
+trap 'exit 1' INT TERM
+export OMPI_MCA_btl_vader_backing_directory="$shm" OMPI_MCA_btl_sm_backing_directory="$shm"
+export OMPI_MCA_osc_sm_backing_directory="$shm"
 export OMPI_MCA_orte_tmpdir_base="$TEST_TMPDIR" PRTE_MCA_prte_tmpdir_base="$TEST_TMPDIR"
 set -- "${{MPIRUN:-mpirun}}" -n {ranks} {binary} "$@"
 """
@@ -75,15 +80,14 @@ def _mpi_test_impl(ctx):
     if ctx.attr.fails_with:
         lines.append(_MUST_FAIL.format(text = _quote(ctx.attr.fails_with)))
     else:
-        lines.append('exec "$@"\n')
+        lines.append('"$@"\n')
 
     script = ctx.actions.declare_file(ctx.label.name + ".sh")
     ctx.actions.write(script, "\n".join(lines), is_executable = True)
     return [DefaultInfo(executable = script, runfiles = ctx.attr.binary[DefaultInfo].default_runfiles)]
 
-mpi_test = rule(
+_mpi_test = rule(
     implementation = _mpi_test_impl,
-    doc = "Passes the usual `args` to each rank. --test_env=MPIRUN=PATH picks another launcher.",
     attrs = {
         "binary": attr.label(executable = True, cfg = "target", mandatory = True),
         "ranks": attr.int(default = 2),
@@ -94,3 +98,9 @@ mpi_test = rule(
     },
     test = True,
 )
+
+def mpi_test(name, tags = [], **kwargs):
+    """Passes the usual `args` to each rank. --test_env=MPIRUN=PATH picks another launcher."""
+
+    # Open MPI 5's launcher keeps to loopback only where there is no other interface.
+    _mpi_test(name = name, tags = tags + ["block-network"], **kwargs)
