@@ -27,7 +27,8 @@ _OVER_TCP = {
     "OMPI_MCA_btl": "self,tcp",
     "OMPI_MCA_btl_tcp_if_include": "lo",
     "MPIR_CVAR_NOLOCAL": "1",
-    "UCX_TLS": "self,tcp",
+    # Over UCX, MPICH 5.0.2 never completes a wildcard receive whose message came before it.
+    "MPIR_CVAR_CH4_NETMOD": "ofi",
 }
 
 _SMALL_SHM = """
