@@ -6,7 +6,9 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -33,10 +35,23 @@ int number_in_environment(const char* name) {
   return environment(name) >> number ? number : -1;
 }
 
+/// Launchers read the pipe in blocks, and would put other processes' output inside a report that
+/// straddles two. One that is written to an empty pipe does not. Gives up after a second.
+void let_stderr_drain() {
+  struct stat status{};
+  if (::fstat(STDERR_FILENO, &status) != 0 || !S_ISFIFO(status.st_mode)) return;
+  for (int waited_ms = 0; waited_ms < 1000; ++waited_ms) {
+    int unread = 0;
+    if (::ioctl(STDERR_FILENO, FIONREAD, &unread) != 0 || unread < 256) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
 /// One write, so that the line stays whole among other threads' output.
 void report(int process, const char* event, int number) {
   const std::string line =
       "\036amulet " + std::to_string(process) + ' ' + event + ' ' + std::to_string(number) + '\n';
+  let_stderr_drain();
   while (::write(STDERR_FILENO, line.data(), line.size()) < 0 && errno == EINTR) {
   }
 }
@@ -71,13 +86,13 @@ class Lifeline {
   /// A connection that never came about, as behind a firewall, is not a cut one.
   bool cut() {
     pollfd state{.fd = socket_, .events = POLLIN | POLLOUT, .revents = 0};
-    if (::poll(&state, 1, connected_ ? 0 : connect_wait_ms) <= 0) return false;
+    if (::poll(&state, 1, connected_ ? 0 : kConnectWaitMs) <= 0) return false;
     if (state.revents == POLLOUT) connected_ = true;
     return connected_ && state.revents != POLLOUT;
   }
 
  private:
-  static constexpr int connect_wait_ms = 50;
+  static constexpr int kConnectWaitMs = 50;
 
   void set(int level, int option, int value) const {
     ::setsockopt(socket_, level, option, &value, sizeof value);

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .job import checkpoint_stamp
 from .layout import asked_sizes
-from .messages import UsageError
+from .messages import UsageError, show
 from .options import Options
 
 _DEFAULT_MARGIN = 120
@@ -61,7 +61,7 @@ def _directives(options: Options) -> list[list[str]]:
     return [[flag] for flag in flags] + ([options.sbatch_args] if options.sbatch_args else [])
 
 
-def script(options: Options, amuletrun: list[str]) -> str:
+def script(options: Options, amuletrun: str) -> str:
     flags = [word for name, words in options.given.items() if name not in _NOT_FOR_THE_JOB
              for word in words]
     lines = ["#!/bin/sh"]
@@ -70,7 +70,7 @@ def script(options: Options, amuletrun: list[str]) -> str:
         lines.append("# Exit code 75 means checkpointed and stopped: submit this again to go on.")
         flags.append("--resume")
     lines.append(f"cd {shlex.quote(os.getcwd())} || exit")
-    lines.append("exec " + shlex.join([*amuletrun, *flags, options.program, *options.arguments]))
+    lines.append("exec " + shlex.join([amuletrun, *flags, options.program, *options.arguments]))
     return "\n".join(lines) + "\n"
 
 
@@ -79,13 +79,14 @@ def run(options: Options) -> int:
                                                      or options.flag_value("+restart")):
         raise UsageError(f"{options.checkpoint} already holds a checkpoint; give --resume to go "
                          "on from it, or choose another folder")
-    text = os.fsencode(script(options, [os.path.abspath(sys.argv[0])]))
+    text = script(options, os.path.abspath(sys.argv[0]))
     if options.dry_run:
-        sys.stdout.buffer.write(text)
+        show(text)
         return 0
+    data = os.fsencode(text)
     try:
         if options.batch_script:
-            Path(options.batch_script).write_bytes(text)
-        return subprocess.run(["sbatch"], input=text).returncode if options.sbatch else 0
+            Path(options.batch_script).write_bytes(data)
+        return subprocess.run(["sbatch"], input=data).returncode if options.sbatch else 0
     except OSError as error:
         raise UsageError(f"{error.filename}: {error.strerror}") from None

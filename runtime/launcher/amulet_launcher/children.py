@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 from typing import Optional
 
@@ -31,13 +32,16 @@ class Children:
     def __init__(self) -> None:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)
         self._not_ours = _children()  # A shell that execs amuletrun hands it its own.
+        self._scratch = tempfile.TemporaryDirectory(prefix="amuletrun-")
 
-    @staticmethod
-    def start(command: Command, stdin: Optional[int] = None, stdout: Optional[int] = None,
+    def start(self, command: Command, stdin: Optional[int] = None, stdout: Optional[int] = None,
               stderr: Optional[int] = None) -> "subprocess.Popen[bytes]":
+        environment = command.environment
+        if command.session_variable and not any("_tmpdir_base" in name for name in environment):
+            environment[command.session_variable] = tempfile.mkdtemp(dir=self._scratch.name)
         try:
             return subprocess.Popen(
-                command.words, env=command.environment, stdin=stdin, stdout=stdout, stderr=stderr,
+                command.words, env=environment, stdin=stdin, stdout=stdout, stderr=stderr,
                 preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM)))
         except OSError as error:
             raise UsageError(f"cannot start {command.words[0]}: {error.strerror}") from None

@@ -5,7 +5,8 @@ import re
 import shlex
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Optional
 
 from . import wrapper
 from .hardware import Hardware
@@ -24,6 +25,8 @@ _NOT_FORWARDED = re.compile(
 _SRUN_SIZES = re.compile(
     r"SLURM_(NTASKS.*|NPROCS|NNODES|DISTRIBUTION|HOSTFILE|(CPUS|TRES)_PER_TASK)")
 _ALLOCATION = re.compile(r"(SLURM|PBS)_.*")
+_SESSION_VARIABLES = {Kind.OPEN_MPI_4: "OMPI_MCA_orte_tmpdir_base",
+                      Kind.OPEN_MPI_5: "PRTE_MCA_prte_tmpdir_base"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Command:
     words: list[str]
     inherited: dict[str, str]
     added: dict[str, str]
+    # To be set to a fresh folder: mpiruns that share a session folder race to make and remove it.
+    session_variable: Optional[str] = None
 
     @property
     def environment(self) -> dict[str, str]:
@@ -76,11 +81,14 @@ class Builder:
             elif interactive and kind is not Kind.HYDRA:
                 more = ["--stdin", str(options.gdb)]
         script = wrapper.script(kind, program, common_settings(self.pool, options), debugged)
-        return self._command(layout, [*more, "/bin/sh", "-c", script], added, again)
+        command = self._command(layout, [*more, "/bin/sh", "-c", script], added, again)
+        variable = None if layout.remote_hosts else _SESSION_VARIABLES.get(kind)
+        return replace(command, session_variable=variable)
 
     def probe(self, host: str) -> Command:
         """Prints `alive` if the launcher can still start a process on `host`."""
-        return self._command(Layout({host: 1}, 1), ["/bin/sh", "-c", "echo alive"], {}, True)
+        command = self._command(Layout({host: 1}, 1), ["/bin/sh", "-c", "echo alive"], {}, True)
+        return replace(command, session_variable="OMPI_MCA_orte_local_tmpdir_base")
 
     def silence(self, layout: Layout) -> int:
         """The seconds after which a silent host is lost, or 0 if none ever is."""
@@ -128,18 +136,21 @@ class Builder:
         flags = ["-n", str(layout.processes), "--host", _host_list(layout), "--oversubscribe"]
         if os.geteuid() == 0:
             flags.append("--allow-run-as-root")
+        if not old and os.isatty(1) and not self._user_gave("output", "tag-output"):
+            flags += ["--output", "raw"]  # Or it holds back a progress line or a prompt.
         if not self._user_gave("bind-to", "map-by"):
             unit = self._binding(layout)
             mapping = {"none": "slot", "numa": "numa", "core": f"slot:PE={layout.ppn}"}[unit]
             flags += ["--map-by", mapping, "--bind-to", unit]
 
         def prefer(name: str, value: str) -> None:
-            if f"OMPI_MCA_{name}" not in self.environment and not self._user_gave(name):
+            if f"OMPI_MCA_{name}" not in self.environment and name not in self.options.launcher_args:
                 added[f"OMPI_MCA_{name}"] = value
 
         agent = "plm_rsh_agent" if old else "plm_ssh_agent"
         if not layout.remote_hosts:
             prefer("pml", "ob1")  # Probing for fabrics is slow, and one host needs none.
+            prefer("btl", "self,vader")
             prefer("osc", "^ucx")
             if layout.processes * layout.ppn > self.hardware.cores:
                 prefer("mpi_yield_when_idle", "1")
@@ -148,6 +159,9 @@ class Builder:
         shell = self._remote_shell()
         if shell:
             flags += [mca, agent, " ".join(shell)]
+        if self.pool.slurm_cpus and old:  # It takes its slots from here, and not from --host.
+            added["SLURM_TASKS_PER_NODE"] = ",".join(
+                str(layout.counts.get(host, 1)) for host in self.pool.slurm_cpus)
         if self.silence(layout):  # For a host that is lost before heartbeats start.
             flags += [mca, "oob_tcp_keepalive_time", str(2 * self.silence(layout)),
                       mca, "oob_tcp_keepalive_intvl", "1"]

@@ -1,5 +1,6 @@
 """Reads Charm++ nodelists, and the hostfiles of Open MPI, MPICH and PBS."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -47,8 +48,10 @@ def _lines(path: str) -> Iterator[tuple[str, list[str]]]:
             words = shlex.split(re.sub(r"\s", " ", line), comments=True)
         except ValueError as error:
             raise UsageError(f"{path}:{number}: {str(error).lower()}") from None
+        if not "".join(words).isprintable():
+            raise UsageError(f"{path}:{number}: a control character in {line!r}")
         if words:
-            yield f"{path}:{number}", words
+            yield f"{path}:{number}", [os.fsdecode(word.encode()) for word in words]
 
 
 def _count(place: str, name: str, text: str) -> int:

@@ -81,7 +81,8 @@ def _from_file(hosts: list[Host], path: str) -> Pool:
 
 def _default_nodelist(environment: Mapping[str, str]) -> Optional[str]:
     places = ["nodelist", os.path.join(environment.get("HOME", "/"), ".nodelist")]
-    return environment.get("NODELIST") or next(filter(os.path.isfile, places), None)
+    found = [place for place in places if os.path.isfile(place)]
+    return environment.get("NODELIST") or (found[0] if found else None)
 
 
 def find(options: Options, environment: Mapping[str, str], hardware: Hardware) -> Pool:

@@ -1,11 +1,12 @@
 """Runs a job to its end, restarting it from its checkpoint when it loses a process or a host."""
 
 import os
+import signal
 from typing import Optional
 
 from .command import Builder, Command
 from .layout import Layout
-from .messages import counted, say
+from .messages import counted, say, show
 from .options import Options
 from .supervisor import Supervisor
 from .watch import EXIT_LOST, Cause, Ending
@@ -61,7 +62,7 @@ def run(builder: Builder, layout: Layout) -> int:
     restart = options.checkpoint if options.resume and first_stamp else None
     if options.dry_run:
         command = builder.job(layout, _program_words(options, layout, restart), again=False)
-        print(_description(builder, layout, command))
+        show(_description(builder, layout, command) + "\n")
         return 0
     if restart:
         say(f"resuming from {restart}")
@@ -79,7 +80,8 @@ def run(builder: Builder, layout: Layout) -> int:
             ending = _looked_into(ending, supervisor, builder, layout)
         if supervisor.stop_signal:
             return 128 + supervisor.stop_signal
-        say(ending.text)
+        if ending.code != 128 + signal.SIGPIPE:  # As under `| head`, which is no news.
+            say(ending.text)
         if ending.cause is not Cause.LOST or retries == options.retry:
             return ending.code
 

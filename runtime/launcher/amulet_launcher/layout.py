@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Optional
@@ -35,9 +35,10 @@ class Layout:
     def without(self, hosts: Collection[str]) -> "Layout":
         return Layout({h: count for h, count in self.counts.items() if h not in hosts}, self.ppn)
 
-    def local_first(self) -> "Layout":
-        """Open MPI numbers the processes of its own host first, whatever it is told."""
-        order = sorted(self.counts, key=lambda host: not is_local(host))
+    def as_mpirun_numbers_it(self, allocation: Iterable[str]) -> "Layout":
+        """Whatever it is told, mpirun follows Slurm's order, and else puts its own host first."""
+        order = ([host for host in allocation if host in self.counts]
+                 or sorted(self.counts, key=lambda host: not is_local(host)))
         return Layout({host: self.counts[host] for host in order}, self.ppn)
 
     def summary(self) -> str:

@@ -7,7 +7,7 @@ import signal
 
 from . import batch, hardware, hosts, job, layout, mpi
 from .command import Builder
-from .messages import UsageError, say
+from .messages import UsageError, say, show
 from .options import Options, parse
 
 
@@ -30,7 +30,7 @@ def _run_without_mpi(options: Options) -> int:
     if options.gdb is not None:
         words = ["gdb", "-q", "--args", *words]
     if options.dry_run:
-        print(shlex.join(words))
+        show(shlex.join(words) + "\n")
         return 0
     if options.verbose:
         say(f"starting\n{shlex.join(words)}")
@@ -64,7 +64,7 @@ def _run(options: Options) -> int:
     if launcher.kind is mpi.Kind.SRUN:
         options.refuse(["remote_shell"], "does not go with srun")
     else:
-        placed = placed.local_first()
+        placed = placed.as_mpirun_numbers_it(pool.slurm_cpus or [])
     return job.run(Builder(options, pool, machine, launcher, os.environ), placed)
 
 

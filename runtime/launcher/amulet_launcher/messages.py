@@ -1,5 +1,6 @@
 """How amuletrun speaks to its user."""
 
+import os
 import sys
 
 
@@ -9,6 +10,11 @@ class UsageError(Exception):
 
 def say(text: str) -> None:
     print(f"amuletrun: {text}", file=sys.stderr, flush=True)
+
+
+def show(text: str) -> None:
+    """Prints a command or a script, in which arguments keep their bytes."""
+    sys.stdout.buffer.write(os.fsencode(text))
 
 
 def counted(number: int, noun: str) -> str:

@@ -57,7 +57,7 @@ class Options:
         if position is None:
             return None
         _, equals, value = self.arguments[position].partition("=")
-        return value if equals else next(iter(self.arguments[position + 1:]), None)
+        return (value if equals else "".join(self.arguments[position + 1:position + 2])) or None
 
     def refuse(self, fields: list[str], reason: str) -> None:
         for name in fields:

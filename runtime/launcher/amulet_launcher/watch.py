@@ -66,10 +66,11 @@ class Watch:
             self._linked.add(process)
             self._linked_at = self._now if self._linked_at is None else self._linked_at
         elif event == "finished":
-            self._finished[process] = number
+            self._finished[process] = number % 256 or int(number != 0)
         elif event == "exited":
             self._exited[process] = number
-            if number != 0 and (was_running or number > 128 and self._finished[process] == 0):
+            early = was_running and (number != 0 or process in self._linked)
+            if early or number > 128 and self._finished.get(process) == 0:
                 self._fail(self._death(f"process {process} on {host}", number, host),
                            _GRACE_SECONDS)
         if was_running and event in ("finished", "exited"):
@@ -101,16 +102,15 @@ class Watch:
             return self._failure
         everyone = self._layout.processes
         if len(self._exited) == everyone or not any(self._running.values()) and status == 0:
-            # What main() returns has the last word over what the runtime told it.
-            unconfirmed = [c for p, c in self._finished.items() if p not in self._exited]
-            code = next(filter(None, [*self._exited.values(), *unconfirmed]), 0)
+            code = next(filter(None, self._exited.values()), orderly)  # main() may go on, and fail.
             if code or status == 0:
-                return Ending(Cause.FINISHED, code if 0 <= code < 256 else 1)
+                return Ending(Cause.FINISHED, code)
         if orderly:
-            return Ending(Cause.FINISHED, orderly if 0 < orderly < 256 else 1)
+            return Ending(Cause.FINISHED, orderly)
         if status - 128 in _KILLS or -status in _KILLS:
             return Ending(Cause.LOST, 128 + abs(status) % 128, "the job was killed")
-        return Ending(Cause.FAILED, status if status > 0 else EXIT_LOST,
+        status = status if status >= 0 else 128 - status
+        return Ending(Cause.FAILED, status or EXIT_LOST,
                       f"the launcher ended with code {status}, and the program had not finished")
 
     @staticmethod
@@ -121,6 +121,8 @@ class Watch:
                           (host,))
         if 0 < number < signal.NSIG:
             return Ending(Cause.FAILED, status, f"{who} crashed with {_signal_name(number)}")
+        if status == 0:
+            return Ending(Cause.FAILED, 1, f"{who} exited before the program had finished")
         return Ending(Cause.FAILED, status, f"{who} exited with code {status}")
 
     def _fail(self, ending: Ending, grace: float) -> None:

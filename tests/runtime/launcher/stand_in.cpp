@@ -133,6 +133,9 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
       for (int i = 1; i < argc; ++i) file << argv[i] << '\0';
     }
     code = compute(process, processes, flags);
+    std::string noise(flags.number("--noise"), 'x');
+    for (std::size_t at = 99; at < noise.size(); at += 100) noise[at] = '\n';
+    std::fputs(noise.c_str(), stderr);
     link.finished(code);
   }
   MPI_Finalize();

@@ -207,10 +207,10 @@ class StandIn(RightAnswers, Recovery, Case):
 
     def test_a_hostfile_chooses_within_an_allocation_and_may_oversubscribe_it(self):
         Path("some").write_text("n3:5\nn1:1\n")
-        for launcher in ("srun", "mpirun"):
+        for launcher, hosts in [("srun", ["n3"] * 5 + ["n1"]), ("mpirun", ["n1"] + ["n3"] * 5)]:
             job = self.run_job(*SALLOC, "amuletrun", "--launcher", launcher, "--hostfile", "some",
                                "+p6", "stand_in")
-            self.assertEqual(self.hosts_of(job), ["n3"] * 5 + ["n1"], launcher)
+            self.assertEqual(self.hosts_of(job), hosts, launcher)
 
     def test_local_stays_on_this_host_inside_an_allocation(self):
         job = self.run_job(*SALLOC, "amuletrun", "++local", "+p2", "stand_in")

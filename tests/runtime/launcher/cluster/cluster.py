@@ -106,7 +106,9 @@ class Cluster:
             mungekey --create --keyfile munge.key
             for file in hosts nsswitch.conf shadow; do mount --bind $file /etc/$file; done
             ip link set lo up
-            ip link add eth0 address 02:00:00:00:00:10 type bridge
+            ip link add switch type bridge
+            ip link set switch arp off up
+            ip link add login master switch up type veth peer name eth0
             ip address add 10.77.0.10/24 dev eth0
             ip link set eth0 up
             {DAEMONS}
@@ -140,7 +142,7 @@ class Cluster:
                 while :; do sleep 3600 & wait; done  # Reaps the host's orphans.
                 """], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
         holder.stdout.readline()
-        shell(f"ip link add {host} master eth0 up type veth peer name eth0 netns {holder.pid}")
+        shell(f"ip link add {host} master switch up type veth peer name eth0 netns {holder.pid}")
         print(file=holder.stdin)
         if holder.stdout.readline() != "up\n":
             raise RuntimeError(f"{host} did not start")

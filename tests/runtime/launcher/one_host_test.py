@@ -1,0 +1,169 @@
+#!/usr/bin/env -S python3 -B
+"""Runs the real amuletrun and the real mpirun on this host, with the stand-in as the program."""
+
+import os
+import pty
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+from support import LAUNCHER, ROOT, InFolder
+
+STAND_IN = os.environ.get("STAND_IN", str(ROOT / "tests/runtime/launcher/stand_in"))
+ENDLESS = [STAND_IN, "--steps", "9999", "--step-ms", "20"]
+
+
+def script(name, text):
+    Path(name).write_text(f"#!/bin/sh\n{text}\n")
+    Path(name).chmod(0o755)
+    return f"./{name}"
+
+
+def alive(pid):
+    try:
+        return bool(os.readlink(f"/proc/{pid}/exe"))
+    except OSError:
+        return False
+
+
+class OneHost(InFolder):
+    def start(self, *words, stdout=subprocess.PIPE, **environment):
+        inherited = {k: v for k, v in os.environ.items() if not re.match("SLURM|PBS|NODELIST", k)}
+        job = subprocess.Popen([sys.executable, "-B", LAUNCHER / "amuletrun", *words], text=True,
+                               stdin=subprocess.DEVNULL, stdout=stdout, stderr=subprocess.PIPE,
+                               env={**inherited, "HOME": os.getcwd(), **environment})
+        self.addCleanup(job.__exit__, None, None, None)
+        self.addCleanup(job.kill)
+        return job
+
+    def finish(self, job, code=0):
+        out, err = job.communicate(timeout=60)
+        self.assertEqual(job.returncode, code, f"\n{out}{err}")
+        return out, err
+
+    def run_job(self, *words, code=0, **environment):
+        return self.finish(self.start(*words, **environment), code)
+
+    def test_more_pes_than_cores_run_with_no_ssh_on_the_path(self):
+        os.mkdir("bin")
+        os.symlink(shutil.which("ldd"), "bin/ldd")
+        ppn = os.cpu_count()
+        out, err = self.run_job(STAND_IN, f"+p{3 * ppn}", "++ppn", str(ppn),
+                                PATH=os.path.abspath("bin"))
+        self.assertEqual(sorted(re.findall(r"process (\d) .* ppn (\d+)", out)),
+                         [(process, str(ppn)) for process in "012"])
+        self.assertEqual(err, "")
+
+    def test_small_jobs_keep_every_cpu_so_that_two_do_not_share_one(self):
+        for job in [self.start("+p1", STAND_IN), self.start("+p1", STAND_IN)]:
+            self.assertIn(f"cpus {len(os.sched_getaffinity(0))} ", self.finish(job)[0])
+
+    def test_the_exit_code_is_the_programs_and_its_own_errors_are_not_retried(self):
+        for flags, code, said in [(["--exit", "7"], 7, ""),
+                                  (["+bad", "1"], 2, "exited with code 2"),
+                                  (["--fail", "exit"], 3, "process 1 on localhost exited with"),
+                                  (["--fail", "vanish"], 1, "exited before the program had"),
+                                  (["--fail", "abort"], 134, "crashed with SIGABRT")]:
+            err = self.run_job("+p2", "--retry", "1", STAND_IN, "--checkpoint", "saved", *flags,
+                               code=code)[1]
+            self.assertIn(said, err)
+            self.assertNotIn("retry", err)
+
+    def test_a_flood_of_standard_error_arrives_whole_and_hides_no_report(self):
+        err = self.run_job("+p4", STAND_IN, "--noise", "500000")[1]
+        self.assertEqual((len(err), set(err)), (2000000, {"x", "\n"}))
+
+    def test_a_launcher_that_merely_exits_0_is_not_believed(self):
+        liar = script("liar", 'echo "mpirun (Open MPI) 5.0.0"')
+        self.assertIn("had not finished", self.run_job("--launcher", liar, STAND_IN, code=69)[1])
+
+    def test_a_killed_process_restarts_from_this_jobs_checkpoint(self):
+        run = ["+p2", "--retry", "1", STAND_IN, "--steps", "9", "--checkpoint", "saved"]
+        checksum = re.search("checksum .*", self.run_job(*run)[0])[0]
+        out, _ = self.run_job(*run, "--every", "2", "--fail", "kill", "--at", "5")
+        self.assertIn("restored step 4", out)
+        self.assertIn(checksum, out)
+        # Killed before it writes one, the job must not pick up the checkpoint left above.
+        err = self.run_job(*run, "--fail", "kill", code=137)[1]
+        self.assertEqual(re.findall("retry .*?,", err), ["retry 1 of 1: from the beginning,"])
+
+    def test_sigusr1_checkpoints_and_stops_even_if_it_comes_during_start_up(self):
+        slow = script("slow", f'echo starting; sleep 1; exec {STAND_IN} "$@"')
+        launcher = self.run_job("--dry-run", STAND_IN)[0].partition(" -n ")[0].split()[-1]
+        job = self.start("+p2", "--launcher", launcher, slow, *ENDLESS[1:], "--checkpoint", "saved",
+                         "--every", "9999")
+        job.stdout.readline()
+        job.send_signal(signal.SIGUSR1)
+        self.finish(job, code=75)
+        out, _ = self.run_job("+p1", "--resume", STAND_IN, "--checkpoint", "saved")
+        self.assertIn("restored step", out)
+
+    def test_an_interrupt_ends_every_process(self):
+        job = self.start("+p1", "--retry", "1", *ENDLESS, "--checkpoint", "saved")
+        pid = re.search(r"pid (\d+)", job.stdout.readline())[1]
+        self.assertTrue(alive(pid))
+        job.send_signal(signal.SIGINT)
+        self.finish(job, code=130)
+        self.assertFalse(alive(pid))
+
+    def test_words_reach_the_program_unchanged_also_through_a_batch_script(self):
+        shutil.copy(STAND_IN, "my $program")
+        words = ["--arguments-to", "got", "--", "a b", "it's", '"q"', "$HOME", "", ":", "--mca",
+                 "x", "y", "*", "\\", "a\nb", "+p9", os.fsdecode(b"\xff")]
+        expected = b"".join(os.fsencode(word) + b"\0" for word in ["+ppn", "1", *words])
+        self.run_job("+p1", "./my $program", *words)
+        self.assertEqual(Path("got").read_bytes(), expected)
+        os.remove("got")
+        self.run_job("+p1", "--batch-script", "job.sh", "./my $program", *words)
+        subprocess.run(["sh", os.path.abspath("job.sh")], cwd="/", check=True, timeout=60,
+                       stdout=subprocess.DEVNULL,
+                       env={"PATH": os.environ["PATH"], "HOME": os.getcwd()})
+        self.assertEqual(Path("got").read_bytes(), expected)
+
+    def test_a_batch_job_does_not_resume_an_older_checkpoint_unasked(self):
+        os.mkdir("saved")
+        Path("saved/manifest").touch()
+        words = ["--batch-script", "job.sh", STAND_IN, "--checkpoint", "saved"]
+        self.assertIn("already holds a checkpoint", self.run_job(*words, code=2)[1])
+        self.run_job("--resume", *words)
+
+    def test_processes_learn_whether_the_output_is_a_terminal(self):
+        words = ["+p1", STAND_IN, "--show", "AMULET_TERMINAL"]
+        self.assertIn("value 0", self.run_job(*words)[0])
+        screen, terminal = pty.openpty()
+        self.finish(self.start(*words, stdout=terminal))
+        self.assertIn(b"value 1", os.read(screen, 4096))
+
+    def test_a_simulation_and_help_run_without_mpi(self):
+        echo = script("echo", 'echo "$AMULET_PROCESSES" "$@"; exit 4')
+        self.assertEqual(self.run_job("+p1024", "++ppn", "8", echo, "+simulate", "7", code=4)[0],
+                         " +p1024 +ppn 8 +simulate 7\n")
+        self.assertEqual(self.run_job(echo, "+help", code=4)[0], " +help\n")
+
+    def test_a_dry_run_prints_a_command_that_works_and_starts_nothing(self):
+        Path("hosts").write_text("one.invalid:2\ntwo.invalid:1\n")
+        shell = script("shell", "touch contacted")
+        out, _ = self.run_job("--dry-run", "--hostfile", "hosts", "++remote-shell", shell, "+p3",
+                              STAND_IN)
+        self.assertIn("one.invalid: 2 processes of 1 PE\n", out)
+        self.assertFalse(Path("contacted").exists())
+        printed = self.run_job("--dry-run", "+p2", STAND_IN)[0]
+        self.assertIn(b"checksum", subprocess.run(["sh", "-c", printed], timeout=60,
+                                                  capture_output=True).stdout)
+
+    @unittest.skipUnless(shutil.which("gdb"), "needs gdb")
+    def test_gdb_shows_where_the_chosen_process_crashed(self):
+        out, err = self.run_job("+p2", "--gdb", "1", STAND_IN, "--fail", "segv", code=139)
+        self.assertRegex(out, r"#\d+ .* main ")
+        self.assertIn("process 1 on localhost crashed with SIGSEGV", err)
+
+    def test_a_missing_program_is_named(self):
+        self.assertIn("./absent was not found", self.run_job("./absent", code=2)[1])
+
+
+if __name__ == "__main__":
+    unittest.main()
