@@ -137,7 +137,7 @@ class Builder:
         if os.geteuid() == 0:
             flags.append("--allow-run-as-root")
         if not old and os.isatty(1) and not self._user_gave("output", "tag-output"):
-            flags += ["--output", "raw"]  # Or it holds back a progress line or a prompt.
+            flags += ["--output", ":raw"]  # Or it holds back a progress line or a prompt.
         if not self._user_gave("bind-to", "map-by"):
             unit = self._binding(layout)
             mapping = {"none": "slot", "numa": "numa", "core": f"slot:PE={layout.ppn}"}[unit]
