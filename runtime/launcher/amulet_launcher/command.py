@@ -137,14 +137,16 @@ class Builder:
         if os.geteuid() == 0:
             flags.append("--allow-run-as-root")
         if not old and os.isatty(1) and not self._user_gave("output", "tag-output"):
-            flags += ["--output", ":raw"]  # Or it holds back a progress line or a prompt.
+            flags += ["--output", ":raw"]  # Or it holds back a prompt or a progress line.
         if not self._user_gave("bind-to", "map-by"):
             unit = self._binding(layout)
             mapping = {"none": "slot", "numa": "numa", "core": f"slot:PE={layout.ppn}"}[unit]
             flags += ["--map-by", mapping, "--bind-to", unit]
 
+        given = self.options.launcher_args
+
         def prefer(name: str, value: str) -> None:
-            if f"OMPI_MCA_{name}" not in self.environment and name not in self.options.launcher_args:
+            if f"OMPI_MCA_{name}" not in self.environment and name not in given:
                 added[f"OMPI_MCA_{name}"] = value
 
         agent = "plm_rsh_agent" if old else "plm_ssh_agent"
