@@ -2,18 +2,38 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
-COPTS = ["-std=c++20", "-Wall", "-Wextra"]
+COPTS = ["-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers"]
 
-def amulet_layer(name, **kwargs):
+def _join_impl(ctx):
+    joined = ctx.actions.declare_file(ctx.label.name + ".cpp")
+    lines = ['#include "%s"  // NOLINT(bugprone-suspicious-include)\n' % f.path for f in ctx.files.srcs]
+    ctx.actions.write(joined, "".join(lines))
+    return [DefaultInfo(files = depset([joined]))]
+
+_join = rule(implementation = _join_impl, attrs = {"srcs": attr.label_list(allow_files = [".cpp"])})
+
+def joined_sources(name, srcs, testonly = False):
+    """Makes one translation unit of `srcs`, and returns a label for `srcs` and one for `deps`.
+
+    Parsing the headers once makes building and linting about five times as fast, and lets the
+    compiler inline across files. The price is that file-local names must differ between the files.
+    """
+    _join(name = name + "_joined", srcs = srcs, testonly = testonly)
+    cc_library(name = name + "_sources", textual_hdrs = srcs, testonly = testonly)
+    return [name + "_joined"], [name + "_sources"]
+
+def amulet_layer(name, exclude = [], deps = [], **kwargs):
     """A library made of its folder's sources. Its headers are included as amulet/PATH."""
+    srcs, sources = joined_sources(name, native.glob(["**/*.cpp"]))
     cc_library(
         name = name,
-        srcs = native.glob(["**/*.cpp"], allow_empty = True),
-        hdrs = native.glob(["**/*.hpp"]),
+        srcs = srcs,
+        hdrs = native.glob(["**/*.hpp"], exclude = exclude),
         copts = COPTS,
         include_prefix = "amulet",
         strip_include_prefix = "/",
         linkstatic = True,
+        deps = deps + sources,
         **kwargs
     )
 
