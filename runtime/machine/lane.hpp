@@ -1,0 +1,39 @@
+// The place where the next record for one PE is written, whatever lies behind it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "amulet/runtime/machine/record.hpp"
+
+namespace amulet::detail {
+
+/// A stretch of a ring, a bundle or a PE's own queue. Sending is the same few stores for all three.
+struct Lane {
+  std::byte* cursor = nullptr;
+  std::byte* limit = nullptr;  ///< One more word may be written here.
+  int peer = -1;
+  std::uint32_t largest = 0;  ///< The longest record that goes inline.
+
+  bool fits(std::size_t size) const {
+    return record::padded(size) <= static_cast<std::size_t>(limit - cursor);
+  }
+
+  /// Publishes the record at the cursor. A reader of a ring may run it from now on.
+  void commit(std::uint64_t word) {
+    std::byte* start = cursor;
+    std::byte* next = start + record::padded(record::size_of(word));
+    cursor = next;
+    record::word_at(next).store(0, std::memory_order_relaxed);
+    record::word_at(start).store(word, std::memory_order_release);
+  }
+};
+
+/// A record that waits for its body. Dropping it sends nothing.
+struct Opening {
+  std::byte* body = nullptr;  ///< Null if the message cannot be written in place.
+  Lane* lane = nullptr;
+  std::uint64_t word = 0;
+};
+
+}  // namespace amulet::detail

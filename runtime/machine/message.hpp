@@ -1,0 +1,82 @@
+// A message as the layers above see it: borrowed while it runs, or kept in a Letter.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "amulet/runtime/machine/shared_bytes.hpp"
+
+namespace amulet::detail {
+
+/// A handler's position in the sorted table that every process builds alike.
+using HandlerId = std::uint16_t;
+
+/// Shares `bytes` with their owner if they have one, and otherwise copies them.
+SharedBytes keep_bytes(Bytes bytes, Blob* owner);
+
+/// A method's packed arguments, borrowed.
+struct Body {
+  Bytes bytes;                           ///< Aligned to 16.
+  Blob* owner = nullptr;                 ///< Set if `bytes` can be kept without a copy.
+  std::span<const SharedBytes> parts{};  ///< Large arguments that stayed in their own memory.
+
+  std::size_t size() const {
+    std::size_t total = bytes.size();
+    for (const SharedBytes& part : parts) total += part.size();
+    return total;
+  }
+};
+
+struct KeptBody {
+  KeptBody() = default;
+  explicit KeptBody(const Body& body)
+      : bytes(keep_bytes(body.bytes, body.owner)), parts(body.parts.begin(), body.parts.end()) {}
+
+  Body view() const { return {bytes.bytes(), owner_of(bytes), parts}; }
+
+  SharedBytes bytes;
+  std::vector<SharedBytes> parts;
+};
+
+struct Message {
+  /// `index` has this many bits. A longer address goes in the head.
+  static constexpr int kIndexBits = 24;
+
+  HandlerId handler = 0;
+  /// Runs on arrival, even while the job ends, and does not count against quiescence.
+  bool control = false;
+  std::uint32_t index = 0;  ///< With `target`, whatever the handler needs to find its receiver.
+  std::uint64_t target = 0;
+  int priority = 0;
+  int from = 0;            ///< The PE of the last hop. Set on arrival.
+  std::uint64_t mark = 0;  ///< An observer's, to recognize the message when it arrives.
+  Bytes head{};            ///< The runtime's own fields.
+  Body body{};
+
+  std::size_t size() const { return head.size() + body.size(); }
+};
+
+/// A message that owns its bytes.
+class Letter {
+ public:
+  explicit Letter(const Message& message)
+      : message_(message), head_(keep_bytes(message.head, nullptr)), body_(message.body) {
+    message_.head = head_.bytes();
+    message_.body = body_.view();
+  }
+  Letter(Letter&&) = default;
+  Letter& operator=(Letter&&) = default;
+
+  const Message& message() const { return message_; }
+  /// Roughly the memory that it holds.
+  std::size_t footprint() const { return sizeof(Letter) + message_.size(); }
+
+ private:
+  Message message_;
+  SharedBytes head_;
+  KeptBody body_;
+};
+
+}  // namespace amulet::detail
