@@ -1,0 +1,121 @@
+// A PE: its rank, its port and scheduler, and the services that the layers above hang on it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "amulet/runtime/machine/port.hpp"
+#include "amulet/runtime/machine/topology.hpp"
+#include "amulet/runtime/scheduler/scheduler.hpp"
+
+namespace amulet::detail {
+
+struct SchedulerSettings {
+  std::optional<std::uint64_t> chaos;
+  std::uint64_t buffer_limit = std::uint64_t{8} << 30;
+  std::uint64_t first_count = 0;  ///< Where message counters start.
+  bool bundles_expected = false;  ///< Pace methods from the start, not from the first bundle.
+  /// Takes the job's output, on any of the first process's threads. Empty means stdout.
+  std::function<void(std::string_view)> output;
+};
+
+/// What the PEs of one process share.
+struct Process {
+  Process(const Topology& topology, const SchedulerSettings& settings, bool simulated)
+      : topology(topology), settings(settings), simulated(simulated) {}
+
+  const Topology& topology;
+  const SchedulerSettings& settings;
+  const bool simulated;
+
+  std::mutex mutex;
+  /// The values behind Shared handles, under `mutex`.
+  std::unordered_map<std::uint64_t, const void*> shared_values;
+};
+
+/// A layer's state on one PE. It is built from the Pe, on first use.
+class Service {
+ public:
+  virtual ~Service() = default;
+
+  /// The job seems deadlocked: send whatever makes the report more exact. It comes once the
+  /// messages sent from here have settled.
+  virtual void prepare_report() {}
+  /// Adds a line for each thing that is stuck here.
+  virtual void report(std::vector<std::string>& /*lines*/) {}
+  /// Everything is idle, yet messages are unaccounted for: let go of any that are held back.
+  virtual void drain() {}
+  /// The PE is ending: destroy users' objects while the other services still stand.
+  virtual void close() {}
+};
+
+std::size_t new_service_slot();
+template <class S>
+inline const std::size_t service_slot = new_service_slot();
+
+class Pe {
+ public:
+  static constexpr std::size_t kMostServices = 32;
+
+  Pe(int rank, Process& process, Transport& transport);
+  ~Pe();
+
+  const Topology& topology() const { return process.topology; }
+
+  template <class S>
+  S& service() {
+    Service* known = services_[service_slot<S>].get();
+    if (known != nullptr) [[likely]] {
+      return static_cast<S&>(*known);
+    }
+    return add_service<S>();
+  }
+  /// Builds `S` from this PE and `arguments`.
+  template <class S, class... Arguments>
+  [[gnu::noinline]] S& add_service(Arguments&&... arguments) {
+    auto made = std::make_unique<S>(*this, std::forward<Arguments>(arguments)...);
+    S& service = *made;
+    order_.push_back(made.get());
+    services_[service_slot<S>] = std::move(made);
+    return service;
+  }
+  /// Calls `visit` on each, oldest first.
+  void each_service(const std::function<void(Service&)>& visit);
+
+  const int rank;
+  const int num_pes;
+  Process& process;
+  Transport& transport;
+  Port port;
+  Scheduler scheduler;
+
+ private:
+  std::array<std::unique_ptr<Service>, kMostServices> services_;
+  std::vector<Service*> order_;
+};
+
+/// The PE that this thread is running. With the small pool, the only state outside a Pe.
+inline constinit thread_local Pe* current_pe = nullptr;
+
+[[noreturn]] void reject_outside_job();
+
+inline Pe& this_pe() {
+  if (current_pe == nullptr) [[unlikely]] {
+    reject_outside_job();
+  }
+  return *current_pe;
+}
+
+/// Throws unless `pe` is a PE of this job. `role` names what asked for it.
+void check_pe(int pe, std::string_view role);
+
+}  // namespace amulet::detail

@@ -1,0 +1,139 @@
+// The waves that count messages, and PE 0's verdict on them.
+#include "amulet/runtime/scheduler/quiescence.hpp"
+
+#include <algorithm>
+
+#include "amulet/runtime/scheduler/deadlock.hpp"
+#include "amulet/runtime/scheduler/post.hpp"
+#include "amulet/runtime/scheduler/shutdown.hpp"
+
+namespace amulet::detail {
+namespace {
+
+/// With no waiter, PE 0 idles this long before it looks. Time never decides the verdict.
+constexpr Duration kFirstPatience = std::chrono::milliseconds(100);
+constexpr Duration kLastPatience = std::chrono::milliseconds(1600);
+
+void wave(Pe& pe, const Message& /*message*/, bool drain) {
+  pe.service<Quiescence>().begin_wave(drain);
+}
+
+void wave_answer(Pe& pe, const Message& /*message*/, const Census& census) {
+  pe.service<Quiescence>().add_answer(census);
+}
+
+void want_quiet(Pe& pe, const Message& /*message*/, Quiet purpose, const Reply& reply) {
+  pe.service<Quiescence>().add_waiter(purpose, reply);
+}
+
+void task_done(Pe& pe, const Message& /*message*/) { pe.service<Quiescence>().count_task_done(); }
+
+}  // namespace
+
+Future<void> await_quiet(Quiet purpose, const char* verb) {
+  auto [future, reply] = expect<void>(verb);
+  post<&want_quiet>(this_pe(), 0, {}, purpose, reply);
+  return std::move(future);
+}
+
+void announce_task_done() { post<&task_done>(this_pe(), 0, {}); }
+
+Quiescence::Quiescence(Pe& pe)
+    : pe_(pe), tree_(tree_links(pe.topology(), 0, pe.rank)), patience_(kFirstPatience) {}
+
+bool Quiescence::wanted() const {
+  return tasks_done_ == pe_.topology().num_processes() ||
+         std::ranges::any_of(waiters_, [](const auto& list) { return !list.empty(); });
+}
+
+void Quiescence::add_waiter(Quiet purpose, const Reply& reply) {
+  waiters_[static_cast<std::size_t>(purpose)].push_back(reply);
+  if (!in_wave_) begin_wave(false);
+}
+
+void Quiescence::count_task_done() {
+  ++tasks_done_;
+  if (!in_wave_ && wanted()) begin_wave(false);
+}
+
+Duration Quiescence::watch_for_deadlock() {
+  if (pe_.rank != 0 || in_wave_) return Duration::max();
+  const Duration now = pe_.transport.now();
+  if (traffic_seen_ != pe_.scheduler.traffic) {
+    traffic_seen_ = pe_.scheduler.traffic;
+    idle_since_ = now;
+    patience_ = kFirstPatience;
+  }
+  if (now < idle_since_ + patience_) return idle_since_ + patience_;
+  begin_wave(false);
+  return now;
+}
+
+void Quiescence::begin_wave(bool drain) {
+  in_wave_ = true;
+  gathered_ = {};
+  answers_due_ = tree_.children.size();
+  post_each<&wave>(pe_, tree_.children, {.control = true}, drain);
+  if (drain) pe_.each_service([](Service& service) { service.drain(); });
+  if (answers_due_ == 0) pe_.scheduler.when_idle(*this);
+}
+
+void Quiescence::add_answer(const Census& census) {
+  gathered_.traffic.sent += census.traffic.sent;
+  gathered_.traffic.received += census.traffic.received;
+  gathered_.sleepers += census.sleepers;
+  if (--answers_due_ == 0) pe_.scheduler.when_idle(*this);
+}
+
+void Quiescence::run() {
+  Census census = gathered_;
+  census.traffic.sent += pe_.scheduler.traffic.sent;
+  census.traffic.received += pe_.scheduler.traffic.received;
+  census.sleepers += pe_.scheduler.has_alarms() ? 1 : 0;
+  in_wave_ = false;
+  if (pe_.rank == 0) return conclude(census);
+  post<&wave_answer>(pe_, tree_.parent, {.control = true}, census);
+}
+
+void Quiescence::conclude(const Census& census) {
+  const bool balanced = census.traffic.sent == census.traffic.received;
+  const bool unchanged = std::exchange(previous_, census) == census;
+  // The next wave starts from a message, so that PE 0 polls between the two.
+  const auto look_again = [&](bool drain) {
+    in_wave_ = true;
+    post<&wave>(pe_, 0, {.control = true}, drain);
+  };
+  if (balanced && unchanged) {
+    previous_.reset();
+    if (serve_waiters()) {
+      if (wanted()) look_again(false);
+      return;
+    }
+    if (census.sleepers == 0) {
+      if (std::exchange(report_prepared_, true)) {
+        in_wave_ = true;
+        return report_deadlock(pe_);
+      }
+      prepare_deadlock_report(pe_);
+      return look_again(false);
+    }
+  } else if (wanted() || report_prepared_ || unchanged || (balanced && census.sleepers == 0)) {
+    return look_again(unchanged);
+  }
+  idle_since_ = pe_.transport.now();
+  patience_ = std::min(2 * patience_, kLastPatience);
+}
+
+bool Quiescence::serve_waiters() {
+  for (std::vector<Reply>& list : waiters_) {
+    if (list.empty()) continue;
+    for (const Reply& reply : std::exchange(list, {})) reply.send({});
+    return true;
+  }
+  if (tasks_done_ != pe_.topology().num_processes()) return false;
+  tasks_done_ = 0;
+  pe_.service<Shutdown>().pause();
+  return true;
+}
+
+}  // namespace amulet::detail

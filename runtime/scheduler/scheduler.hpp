@@ -1,0 +1,213 @@
+// A PE's loop: it sends, polls, and runs one message or coroutine at a time.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "amulet/runtime/machine/machine.hpp"
+#include "amulet/runtime/machine/port.hpp"
+#include "amulet/runtime/scheduler/activity.hpp"
+#include "amulet/runtime/scheduler/alarm.hpp"
+#include "amulet/runtime/scheduler/observer.hpp"
+#include "amulet/runtime/scheduler/pacer.hpp"
+#include "amulet/runtime/scheduler/priority_queue.hpp"
+#include "amulet/runtime/scheduler/random.hpp"
+
+namespace amulet::detail {
+
+/// Runtime work that must not run inside a method. Asking twice before it runs asks once.
+class Chore {
+ public:
+  virtual void run() = 0;
+
+ protected:
+  ~Chore();
+
+ private:
+  friend class Scheduler;
+  std::vector<Chore*>* list_ = nullptr;
+};
+
+/// What the scheduler needs of the layer that owns objects.
+class Actors {
+ public:
+  virtual std::string name_of(const Actor& actor) const = 0;
+  virtual void unpinned(Actor& actor) = 0;
+
+ protected:
+  ~Actors() = default;
+};
+
+/// Work that runs only after the messages of its priority, and that other PEs may take.
+class Reserve {
+ public:
+  /// Runs one piece of priority `limit` or less. Returns whether there was one.
+  virtual bool run_one(int limit) = 0;
+
+ protected:
+  ~Reserve() = default;
+};
+
+/// Totals for quiescence. Timers count as messages when they fire.
+struct Traffic {
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+
+  friend bool operator==(const Traffic&, const Traffic&) = default;
+};
+
+class Scheduler final : public Worker {
+ public:
+  explicit Scheduler(Pe& pe);
+
+  State step() override;
+  Duration rest() override;
+
+  /// Room for a body of `size` bytes in the lane to `pe`, unless the message needs `send`.
+  Opening open(int pe, const Message& front, std::size_t size) {
+    Lane& lane = port_.lane_to(pe);
+    const std::size_t offset = record::body_offset(front);
+    if (careful_sends_ || front.priority != 0 || offset + size > lane.largest) [[unlikely]] {
+      return {};
+    }
+    std::byte* out = port_.reserve(lane, offset + size);
+    if (offset != record::kHeaderBytes) {
+      return {out + offset, &lane, record::write_front(out, front, size)};
+    }
+    std::memcpy(out + sizeof(std::uint64_t), &front.target, sizeof front.target);
+    return {out + offset, &lane, record::word_of(offset + size, front.index, front.handler)};
+  }
+  /// Sends any message to any PE, this one too. It copies or shares the bytes, and runs nothing.
+  void send(int pe, const Message& message);
+
+  /// Bracket users' code.
+  void enter(Actor* actor, const Handler& method) {
+    context_ = {actor, &method};
+    if (watched_) [[unlikely]] {
+      began();
+    }
+  }
+  void leave() {
+    if (watched_) [[unlikely]] {
+      ended();
+    }
+    context_ = {};
+  }
+  const Handler& handler(HandlerId id) const { return *handlers_[id]; }
+  const Context& context() const { return context_; }
+  /// Names the object whose constructor is running, once it has an address.
+  void set_actor(Actor* actor) { context_.actor = actor; }
+  /// For work that no message carries: the priority that its coroutines will yield at.
+  void set_priority(int priority) { priority_ = priority; }
+  /// "Tile[3,5]", or "main".
+  std::string name_of(const Context& context) const;
+
+  /// Runs `chore` as soon as the present handler returns.
+  void soon(Chore& chore) {
+    enlist(chore, chores_);
+    has_sequel_ = true;
+  }
+  /// Runs `chore` when the PE is idle, or after a while if it never is.
+  void eventually(Chore& chore) { enlist(chore, lazy_chores_); }
+  /// Runs `chore` when the PE is idle and has no throttled producer, and no sooner.
+  void when_idle(Chore& chore) { enlist(chore, idle_chores_); }
+
+  void set(Alarm& alarm, Duration deadline);
+  void cancel(Alarm& alarm);
+  bool has_alarms() const { return !alarms_.empty(); }
+
+  /// Wakes `activity` behind the messages that now wait at its priority.
+  void requeue(Activity& activity);
+  /// Wakes `activity` when the backlog is small.
+  void throttle(Activity& activity) { throttled_.push_back(&activity); }
+  std::vector<const Activity*> activities() const;
+
+  void observe(Observer& observer);
+  void set_actors(Actors& actors) { actors_ = &actors; }
+  void set_reserve(Reserve& reserve) { reserve_ = &reserve; }
+  /// Set under +chaos.
+  std::optional<Random>& chaos() { return chaos_; }
+
+  /// Ends the job, naming this PE and whatever was running.
+  void fail(const std::exception_ptr& error) noexcept;
+  /// From now on only control messages run.
+  void halt();
+  bool halted() const { return halted_; }
+  /// Makes `step` report that this PE is done, once.
+  void finish() { finished_ = true; }
+  /// Destroys the frames that are still suspended.
+  void abandon_activities();
+
+  Traffic traffic;
+  /// The large argument that the running method borrows, so that passing it on needs no copy.
+  SharedBytes lent;
+
+ private:
+  friend class Activity;
+  friend Activity& suspend(std::coroutine_handle<> frame, const Waitable& reason);
+
+  static void enlist(Chore& chore, std::vector<Chore*>& list) {
+    if (chore.list_ != nullptr) return;
+    chore.list_ = &list;
+    list.push_back(&chore);
+  }
+  static bool run_chores(std::vector<Chore*>& list);
+
+  bool work();
+  bool poll();
+  bool run_local();
+  bool run_queued(int limit, int most);
+  bool ring_alarms();
+  bool release_throttled();
+  void flush_if_due();
+  void accept(const Message& message);
+  void enqueue(const Message& message);
+  void run(const Message& message);
+  void run_sequel();
+  void unwound() noexcept;
+  void began();
+  void ended();
+  void review_flags();
+
+  Pe& pe_;
+  Port& port_;
+  std::span<const Handler* const> handlers_;
+  Context context_;
+  int priority_ = 0;  ///< Of the message that is running.
+  bool watched_ = false;
+  bool careful_sends_ = false;
+  bool has_sequel_ = false;  ///< Chores or woken activities wait for the handler's end.
+  bool detour_ = false;      ///< Arrivals may not run in place.
+  bool interrupted_ = false;
+  bool idle_ = false;  ///< As last traced. It is kept up only while messages are observed.
+  bool pacing_ = false;
+  bool halted_ = false;
+  bool finished_ = false;
+  int eager_sends_ = 0;
+  int skipped_polls_ = 0;
+  std::uint32_t busy_steps_ = 0;
+
+  Activity* running_ = nullptr;
+  Activity* activities_ = nullptr;
+  Activity* first_ready_ = nullptr;
+  Activity** last_ready_ = &first_ready_;
+  std::vector<Activity*> throttled_;
+  std::vector<Chore*> chores_;
+  std::vector<Chore*> lazy_chores_;
+  std::vector<Chore*> idle_chores_;
+  PriorityQueue queue_;
+  Alarm::Agenda alarms_;
+  Pacer pacer_;
+  std::optional<Duration> bundles_opened_;
+  std::optional<Random> chaos_;
+  std::vector<Observer*> observers_;
+  std::vector<Observer*> message_observers_;
+  Actors* actors_ = nullptr;
+  Reserve* reserve_ = nullptr;
+};
+
+}  // namespace amulet::detail
