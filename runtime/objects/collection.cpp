@@ -1,0 +1,102 @@
+// Keeps a collection's residents.
+#include "amulet/runtime/objects/collection.hpp"
+
+#include <fmt/core.h>
+
+#include <new>
+
+#include "amulet/runtime/objects/collections.hpp"
+
+namespace amulet::detail {
+
+Collection::Collection(Collections& all, Pe& pe, Blueprint blueprint,
+                       std::shared_ptr<Locations> locations)
+    : Identity{blueprint.id, blueprint.shape},
+      locations(std::move(locations)),
+      all(all),
+      pe(pe),
+      blueprint(std::move(blueprint)),
+      class_entry(handler_with_key(this->blueprint.class_key)),
+      type(class_entry.as<ObjectClass>()) {
+  this->locations->members.push_back(this);
+}
+
+Collection::~Collection() { std::erase(locations->members, this); }
+
+void Collection::expect(std::span<const std::uint64_t> keys) {
+  constexpr std::uint64_t kSparsest = 4;
+  if (keys.empty()) return;
+  residents_.reserve(keys.size());
+  const std::uint64_t span = keys.back() - keys.front() + 1;
+  if (span > kSparsest * keys.size()) return others_.reserve(keys.size());
+  window_start_ = keys.front();
+  window_.resize(span);
+}
+
+Object** Collection::window_slot(const Key& key) {
+  const std::uint64_t offset = key.number() - window_start_;
+  return key.is_number() && offset < window_.size() ? &window_[offset] : nullptr;
+}
+
+void Collection::adopt(Object& object) {
+  object.owner = this;
+  object.slot = residents_.size();
+  residents_.push_back(&object);
+  if (Object** slot = window_slot(object.key)) {
+    *slot = &object;
+  } else {
+    others_.emplace(object.key, &object);
+  }
+  if (membership) membership->joined(object.standing);
+}
+
+void Collection::forget(Object& object) {
+  residents_.back()->slot = object.slot;
+  residents_[object.slot] = residents_.back();
+  residents_.pop_back();
+  if (Object** slot = window_slot(object.key)) {
+    *slot = nullptr;
+  } else {
+    others_.erase(object.key);
+  }
+  if (pe.scheduler.halted()) return;
+  if (membership) membership->left(object.standing);
+  if (&object != discarded_) write_off(object.key, object.standing);
+}
+
+void Collection::write_off(const Key& key, const Standing& standing) {
+  if (membership) membership->resigned(standing);
+  locations->vacate(key);
+}
+
+void Collection::destroy(Object& object) {
+  std::vector<std::function<void()>> mourners;
+  if (object.rare != nullptr) mourners.swap(object.rare->on_death);
+  free_object(type.destroy(object));
+  for (const auto& mourner : mourners) mourner();
+}
+
+void Collection::discard(Object& object) {
+  discarded_ = &object;
+  free_object(type.destroy(object));
+  discarded_ = nullptr;
+}
+
+void* Collection::allocate_object() const {
+  if (type.alignment <= SmallPool::kStep) return allocate_small(type.size);
+  return ::operator new(type.size, std::align_val_t{type.alignment});
+}
+
+void Collection::free_object(void* memory) const {
+  if (type.alignment <= SmallPool::kStep) return free_small(memory, type.size);
+  ::operator delete(memory, std::align_val_t{type.alignment});
+}
+
+std::string Collection::name_of(const Key& key) const {
+  if (blueprint.kind == CollectionKind::chares) {
+    return fmt::format("{}#{}", class_entry.name(), key.number());
+  }
+  return fmt::format("{}[{}]", class_entry.name(), type.describe_key(key, shape));
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,95 @@
+// One PE's part of an array, a group, or the lone chares of one class: the objects that are here.
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "amulet/runtime/objects/blueprint.hpp"
+#include "amulet/runtime/objects/locations.hpp"
+#include "amulet/runtime/objects/object_class.hpp"
+#include "amulet/runtime/scheduler/pe.hpp"
+
+namespace amulet::detail {
+
+class Collections;
+
+/// How the collectives layer follows who is here.
+class Membership {
+ public:
+  virtual ~Membership() = default;
+
+  virtual void joined(const Standing& standing) = 0;
+  virtual void left(const Standing& standing) = 0;
+  /// One that is not here will take part in no more rounds.
+  virtual void resigned(const Standing& standing) = 0;
+  /// Runs the broadcasts that the resident with this key has yet to see.
+  virtual void catch_up(const Key& key) = 0;
+
+  virtual void prepare_report() = 0;
+  virtual void report(std::vector<std::string>& lines) = 0;
+};
+
+class Collection : public Identity {
+ public:
+  Collection(Collections& all, Pe& pe, Blueprint blueprint, std::shared_ptr<Locations> locations);
+  ~Collection();
+
+  Object* find(std::uint64_t number) const {
+    const std::uint64_t offset = number - window_start_;
+    return offset < window_.size() ? window_[offset] : find_outside_window(Key(number));
+  }
+  Object* find(const Key& key) const {
+    return key.is_number() ? find(key.number()) : find_outside_window(key);
+  }
+  /// Departures reorder it.
+  const std::vector<Object*>& residents() const { return residents_; }
+  /// Prepares for the residents with these sorted keys. There must be none yet.
+  void expect(std::span<const std::uint64_t> keys);
+
+  void adopt(Object& object);
+  /// Called as an object is destroyed, whether to migrate or for good.
+  void forget(Object& object);
+  /// The object with this key is gone for good, or its constructor failed.
+  void write_off(const Key& key, const Standing& standing);
+  void destroy(Object& object);
+  /// Destroys the copy that stays behind when an object migrates, or when the job ends.
+  void discard(Object& object);
+
+  void* allocate_object() const;
+  void free_object(void* memory) const;
+
+  /// "Tile[3,5]".
+  std::string name_of(const Key& key) const;
+
+  const std::shared_ptr<Locations> locations;
+  Collections& all;
+  Pe& pe;
+  const Blueprint blueprint;
+  const Handler& class_entry;
+  const ObjectClass& type;
+  std::unique_ptr<Membership> membership;  ///< Null for lone chares.
+
+ private:
+  Object* find_outside_window(const Key& key) const {
+    const auto found = others_.find(key);
+    return found == others_.end() ? nullptr : found->second;
+  }
+  Object** window_slot(const Key& key);
+
+  /// Covers this PE's share of a dense array, if that is compact.
+  std::vector<Object*> window_;
+  std::uint64_t window_start_ = 0;
+  boost::unordered_flat_map<Key, Object*> others_;
+  std::vector<Object*> residents_;
+  const Object* discarded_ = nullptr;
+};
+
+inline Collection& collection_of(const Object& object) {
+  return static_cast<Collection&>(object.identity());
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,171 @@
+// Adds, finds and removes collections, and parks what arrives before them.
+#include "amulet/runtime/objects/collections.hpp"
+
+#include <fmt/core.h>
+
+#include "amulet/runtime/objects/delivery.hpp"
+#include "amulet/runtime/objects/migration.hpp"
+#include "amulet/runtime/scheduler/deadlock.hpp"
+
+namespace amulet::detail {
+
+Collections::Collections(Pe& pe, const ObjectSettings& settings) : pe_(pe), settings_(settings) {
+  pe.scheduler.set_actors(*this);
+}
+
+Collection* Collections::find_slowly(std::uint64_t id) {
+  const auto found = known_.find(id);
+  Collection* collection = nullptr;
+  if (found != known_.end()) {
+    collection = found->second.get();
+  } else if ((id & kChareBit) != 0) {
+    collection = &add({.id = id, .class_key = id & ~kChareBit, .kind = CollectionKind::chares});
+  } else {
+    return nullptr;
+  }
+  recent_[slot_of(id)] = {id, collection};
+  return collection;
+}
+
+Locations* Collections::locations_for(const Message& message) {
+  if (const Collection* first = find(message.target)) return first->locations.get();
+  const auto family = families_.find(message.target);
+  if (family != families_.end()) return family->second.lock().get();
+  park(message.target, message);
+  return nullptr;
+}
+
+void Collections::park(std::uint64_t id, const Message& message) {
+  if (was_destroyed(id)) return;
+  pe_.port.charge(parked_[id].letters.emplace_back(message).footprint());
+}
+
+void Collections::when_known(std::uint64_t id, std::function<void(Collection*)> action) {
+  if (id == 0) throw Error("this proxy is empty: it was never given a collection");
+  Collection* collection = find(id);
+  if (collection != nullptr || was_destroyed(id)) return action(collection);
+  parked_[id].actions.push_back(std::move(action));
+}
+
+std::uint64_t Collections::new_id() {
+  if (created_ == UINT32_MAX) throw Error("one PE can create at most 2^32 - 1 arrays and groups");
+  return (static_cast<std::uint64_t>(pe_.rank) << 32) | ++created_;
+}
+
+Collection& Collections::add(Blueprint blueprint) {
+  const std::uint64_t id = blueprint.id;
+  std::shared_ptr<Locations> locations;
+  if (blueprint.bound_to != 0) {
+    const Collection* partner = find(blueprint.bound_to);
+    if (partner == nullptr) throw Error("an array cannot be bound to one that has been destroyed");
+    locations = partner->locations;
+  } else {
+    const int stride =
+        blueprint.kind == CollectionKind::node_group ? pe_.topology().pes_per_process() : 1;
+    auto placement = blueprint.kind == CollectionKind::array
+                         ? make_placement(blueprint.map, blueprint.shape, pe_.num_pes)
+                         : make_strided_placement(stride, pe_.num_pes);
+    locations =
+        std::make_shared<Locations>(pe_, id, std::move(placement), settings_.location_cache);
+    families_[id] = locations;
+  }
+  return *(known_[id] = std::make_unique<Collection>(*this, pe_, std::move(blueprint),
+                                                     std::move(locations)));
+}
+
+void Collections::open(std::uint64_t id) {
+  const auto waiting = parked_.extract(id);
+  if (!waiting) return;
+  for (const auto& action : waiting.mapped().actions) action(find(id));
+  for (const Letter& letter : waiting.mapped().letters) {
+    pe_.port.refund(letter.footprint());
+    pe_.scheduler.send(pe_.rank, letter.message());
+  }
+}
+
+void Collections::remove(std::uint64_t id) {
+  const auto gone = known_.extract(id);
+  Locations& locations = *gone.mapped()->locations;
+  if (locations.members.size() == 1) families_.erase(locations.id);
+  recent_[slot_of(id)] = {};
+  destroyed_.insert(id);
+  for (const Letter& letter : locations.take_held(id)) return_to_sender(letter.message());
+}
+
+void Collections::return_to_sender(const Message& message) {
+  const Handler& handler = handler_with_id(message.handler);
+  const auto bounce = handler.as<Method>().bounce;
+  if (bounce == nullptr) {
+    ++dead_letters_[message.handler];
+    return;
+  }
+  bounce(message, "its array has been destroyed");
+}
+
+void Collections::consider(const Object& object) {
+  wishful_.emplace_back(&collection_of(object), object.key);
+  pe_.scheduler.soon(*this);
+}
+
+void Collections::run() {
+  // Hooks and destructors may add to the list.
+  for (std::size_t i = 0; i < wishful_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    const auto [collection, key] = std::move(wishful_[i]);
+    grant_wishes_at(*collection->locations, key);
+  }
+  wishful_.clear();
+}
+
+std::string Collections::name_of(const Actor& actor) const {
+  const auto& object = static_cast<const Object&>(actor);
+  return collection_of(object).name_of(object.key);
+}
+
+void Collections::unpinned(Actor& actor) {
+  const auto& object = static_cast<const Object&>(actor);
+  const bool wishes = object.rare != nullptr && object.rare->wish != Extras::kStay;
+  if (wishes || collection_of(object).locations->members.size() > 1) consider(object);
+}
+
+void Collections::prepare_report() {
+  for (const auto& [id, collection] : known_) {
+    if (collection->membership) collection->membership->prepare_report();
+  }
+}
+
+void Collections::report(std::vector<std::string>& lines) {
+  for (const auto& [id, collection] : known_) {
+    if (collection->membership) collection->membership->report(lines);
+    collection->locations->report(*collection, lines);
+    for (const Object* object : collection->residents()) {
+      if (object->rare == nullptr) continue;
+      for (const Attachment* each = object->rare->attachments; each != nullptr;
+           each = each->next()) {
+        each->report(*object, lines);
+      }
+    }
+  }
+  for (const auto& [handler, count] : dead_letters_) {
+    lines.push_back(
+        report_line(fmt::format("PE {}", pe_.rank),
+                    fmt::format("undelivered: {} for {}, to an array that has been destroyed",
+                                count_of(count, "message"), handler_with_id(handler).name())));
+  }
+  for (const auto& [id, waiting] : parked_) {
+    lines.push_back(report_line(
+        fmt::format("PE {}", pe_.rank),
+        fmt::format("undelivered: {}, to an array that this job never created",
+                    count_of(waiting.letters.size() + waiting.actions.size(), "message"))));
+  }
+}
+
+void Collections::close() {
+  parked_.clear();
+  // Newest first, as with variables: an element's destructor may use an older group.
+  for (auto each = known_.rbegin(); each != known_.rend(); ++each) {
+    Collection& collection = *each->second;
+    while (!collection.residents().empty()) collection.discard(*collection.residents().back());
+  }
+}
+
+}  // namespace amulet::detail

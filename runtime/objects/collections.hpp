@@ -1,0 +1,106 @@
+// The collections that a PE knows, and the messages that came before theirs.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "amulet/runtime/objects/collection.hpp"
+#include "amulet/runtime/objects/object_settings.hpp"
+
+namespace amulet::detail {
+
+class Collections final : public Service, public Actors, Chore {
+ public:
+  explicit Collections(Pe& pe, const ObjectSettings& settings = {});
+
+  Collection* find(std::uint64_t id) {
+    const Recent& recent = recent_[slot_of(id)];
+    return recent.id == id ? recent.collection : find_slowly(id);
+  }
+  /// The collection that `message.target` names. If it is still to come, the message is run again
+  /// when it has; if it has been destroyed, the message is dropped.
+  Collection* collection_for(const Message& message) {
+    Collection* collection = find(message.target);
+    if (collection == nullptr) [[unlikely]] {
+      park(message.target, message);
+    }
+    return collection;
+  }
+  /// The same for the locations that a family of bound arrays shares.
+  Locations* locations_for(const Message& message);
+  void park(std::uint64_t id, const Message& message);
+  /// Calls `action` once the collection has come, and at once with null if it has been destroyed.
+  void when_known(std::uint64_t id, std::function<void(Collection*)> action);
+  bool was_destroyed(std::uint64_t id) const { return destroyed_.contains(id); }
+
+  /// An id that no PE has used or will.
+  std::uint64_t new_id();
+  /// The array that it is bound to, if any, must be known.
+  Collection& add(Blueprint blueprint);
+  /// Lets in what was waiting for a collection, now that its first objects are made.
+  void open(std::uint64_t id);
+  /// Forgets a collection that has no objects left anywhere.
+  void remove(std::uint64_t id);
+  /// Fails a call that can never be delivered, or notes a send for the deadlock report.
+  void return_to_sender(const Message& message);
+  /// In order of id.
+  const std::map<std::uint64_t, std::unique_ptr<Collection>>& known() const { return known_; }
+
+  /// Looks at the wish of `object` once the present method is over.
+  void consider(const Object& object);
+  /// For handlers that run several methods, before each. Returns whether any object may have gone.
+  bool grant_wishes() {
+    if (wishful_.empty()) return false;
+    run();
+    return true;
+  }
+
+  std::string name_of(const Actor& actor) const override;
+  void unpinned(Actor& actor) override;
+
+  Nursery* nursery = nullptr;  ///< While a constructor runs.
+
+ private:
+  struct Recent {
+    std::uint64_t id = 0;
+    Collection* collection = nullptr;
+  };
+  struct Parked {
+    std::vector<std::function<void(Collection*)>> actions;
+    std::vector<Letter> letters;
+  };
+
+  static constexpr std::size_t kRecent = 32;
+  static std::size_t slot_of(std::uint64_t id) { return (id + (id >> 32) * 5) % kRecent; }
+
+  Collection* find_slowly(std::uint64_t id);
+  void run() override;
+  void prepare_report() override;
+  void report(std::vector<std::string>& lines) override;
+  void close() override;
+
+  std::array<Recent, kRecent> recent_{};
+  Pe& pe_;
+  ObjectSettings settings_;
+  std::map<std::uint64_t, std::unique_ptr<Collection>> known_;
+  std::unordered_map<std::uint64_t, std::weak_ptr<Locations>> families_;
+  std::unordered_map<std::uint64_t, Parked> parked_;
+  std::unordered_set<std::uint64_t> destroyed_;
+  std::map<HandlerId, std::uint64_t> dead_letters_;
+  std::vector<std::pair<Collection*, Key>> wishful_;
+  std::uint32_t created_ = 0;
+};
+
+/// An id's creating PE, and its position among that PE's creations, from 1.
+inline int creator_of(std::uint64_t id) { return static_cast<int>((id >> 32) & 0x7fffff); }
+inline std::uint32_t serial_of(std::uint64_t id) { return static_cast<std::uint32_t>(id); }
+
+}  // namespace amulet::detail

@@ -1,0 +1,123 @@
+// The path of a message to one object.
+#include "amulet/runtime/objects/delivery.hpp"
+
+#include <fmt/core.h>
+
+#include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/scheduler/post.hpp"
+
+namespace amulet::detail {
+namespace {
+
+bool fits_short_header(const Key& key) {
+  return key.is_number() && key.number() >> Message::kIndexBits == 0;
+}
+
+Message front_of(const MethodCall& call) {
+  return {.handler = call.method.id,
+          .target = call.address.collection,
+          .priority = call.address.handling.priority};
+}
+
+[[gnu::noinline]] Opening open_long(Pe& pe, int to, const MethodCall& call, std::size_t size) {
+  const Head head(Routing{.key = call.address.key});
+  Message front = front_of(call);
+  front.head = head.bytes();
+  return pe.scheduler.open(to, front, size);
+}
+
+void destroy_on_request(Object& object, const Body& body) {
+  const Reply reply = BodyReader(body, true).read<Reply>();
+  object.extras().on_death.emplace_back([reply] { reply.send({}); });
+  request_destruction(object);
+}
+
+struct Destroy {
+  using Label = Destroy;
+  static constexpr Handler::Run run = &deliver;
+  static constexpr Method table{.invoke = &destroy_on_request, .bounce = &bounce_call};
+};
+
+}  // namespace
+
+Opening MethodCall::open(std::size_t size) const {
+  Pe& pe = this_pe();
+  const Collection* collection = pe.service<Collections>().find(address.collection);
+  if (collection == nullptr) [[unlikely]] {
+    return {};
+  }
+  const int to = collection->locations->where(address.key);
+  if (!fits_short_header(address.key)) return open_long(pe, to, *this, size);
+  Message front = front_of(*this);
+  front.index = static_cast<std::uint32_t>(address.key.number());
+  return pe.scheduler.open(to, front, size);
+}
+
+void MethodCall::send(const Body& body, Bytes fields) const {
+  if (address.collection == 0) throw Error("this proxy is empty: it was never given an object");
+  Pe& pe = this_pe();
+  const Collection* collection = pe.service<Collections>().find(address.collection);
+  // Until its collection has come, a message waits here like one that arrived early.
+  const int to = collection == nullptr ? pe.rank : collection->locations->where(address.key);
+  Message message = front_of(*this);
+  message.body = body;
+  if (fits_short_header(address.key) && fields.empty()) {
+    message.index = static_cast<std::uint32_t>(address.key.number());
+    return pe.scheduler.send(to, message);
+  }
+  const Head head(Routing{.key = address.key, .rest = fields});
+  message.head = head.bytes();
+  pe.scheduler.send(to, message);
+}
+
+Object* locate(Pe& pe, const Message& message, Bytes& fields) {
+  auto& all = pe.service<Collections>();
+  const Collection* collection = all.collection_for(message);
+  if (collection == nullptr) {
+    if (all.was_destroyed(message.target)) all.return_to_sender(message);
+    return nullptr;
+  }
+  Routing routing = Routing::of(message);
+  Object* object = collection->find(routing.key);
+  fields = routing.rest;
+  if (object == nullptr) {
+    collection->locations->redirect(message, std::move(routing));
+  } else if (routing.origin != Routing::kNoOrigin) {
+    collection->locations->correct_sender(routing);
+  }
+  return object;
+}
+
+void deliver(Pe& pe, const Message& message) {
+  const Collection* collection = pe.service<Collections>().find(message.target);
+  Object* object =
+      collection != nullptr && message.head.empty() ? collection->find(message.index) : nullptr;
+  if (object == nullptr) {
+    Bytes fields;
+    object = locate(pe, message, fields);
+    if (object == nullptr) return;
+  }
+  const Handler& method = pe.scheduler.handler(message.handler);
+  pe.scheduler.enter(object, method);
+  method.as<Method>().invoke(*object, message.body);
+  pe.scheduler.leave();
+}
+
+void bounce_call(const Message& message, const std::string& reason) {
+  BodyReader(message.body, false)
+      .read<Reply>()
+      .reject(fmt::format("{} cannot run: {}", handler_with_id(message.handler).name(), reason));
+}
+
+Object* find_local(const Address& address) {
+  const Collection* collection = this_pe().service<Collections>().find(address.collection);
+  return collection == nullptr ? nullptr : collection->find(address.key);
+}
+
+Future<void> destroy_object(const Address& address) {
+  auto [future, reply] = expect<void>("destroy");
+  emit(MethodCall{address, handler_of<Destroy>}, reply);
+  return std::move(future);
+}
+
+}  // namespace amulet::detail

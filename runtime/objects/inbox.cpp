@@ -1,0 +1,65 @@
+// Cancelling a receive, and what the deadlock report says of inboxes.
+#include "amulet/runtime/objects/inbox.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/objects/delivery.hpp"
+#include "amulet/runtime/scheduler/deadlock.hpp"
+
+namespace amulet::detail {
+
+void Receiver::unwatch() {
+  if (std::exchange(waiter_, nullptr) != nullptr) room_.receivers_.take(tag, this);
+  Tagged* mail = std::exchange(mail_, nullptr);
+  if (mail != nullptr && !room_.hand_over(*mail)) room_.mail_.push_front(*mail);
+}
+
+std::string Receiver::describe() const {
+  const Actor* owner = waiter_ == nullptr ? nullptr : waiter_->context().actor;
+  std::string text = fmt::format("{}, tag {}", room_.name(static_cast<const Object*>(owner)),
+                                 TagParts::describe(tag));
+  if (room_.mail_.size() != 0) text += "; it holds " + room_.describe_contents();
+  return text;
+}
+
+/// Only the handlers that send to an inbox know what it is called.
+std::string Mailroom::name(const Object* owner) const {
+  for (const Handler* handler : all_handlers()) {
+    if (owner == nullptr || handler->run != &detail::deliver) continue;
+    const auto& method = handler->as<Method>();
+    if (method.inbox_of != nullptr && *method.root_type == *collection_of(*owner).type.root_type &&
+        method.inbox_of(const_cast<Object&>(*owner)) == this) {
+      const std::string full = handler->name();
+      return full.substr(full.rfind(':') + 1);
+    }
+  }
+  return "an inbox";
+}
+
+std::string Mailroom::describe_contents() const {
+  constexpr std::size_t kMostTags = 8;
+  std::map<std::string, std::size_t> counts;
+  for (const Tagged* mail : mail_.entries()) ++counts[TagParts::describe(mail->tag)];
+  std::vector<std::string> parts;
+  for (const auto& [tag, count] : counts) {
+    if (parts.size() == kMostTags) {
+      parts.push_back(fmt::format("and more with {}", count_of(counts.size() - kMostTags, "tag")));
+      break;
+    }
+    parts.push_back(fmt::format("{} with tag {}", count_of(count, "message"), tag));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+void Mailroom::report(const Object& owner, std::vector<std::string>& lines) const {
+  if (mail_.size() == 0 || receivers_.size() != 0) return;
+  const Collection& collection = collection_of(owner);
+  lines.push_back(report_line(collection.name_of(owner.key),
+                              fmt::format("on PE {} has not received from {}, which holds {}",
+                                          collection.pe.rank, name(&owner), describe_contents())));
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,166 @@
+// Inbox<Args...>, a tagged mailbox inside an object.
+#pragma once
+
+#include <coroutine>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "amulet/runtime/objects/object.hpp"
+#include "amulet/runtime/objects/tag_table.hpp"
+#include "amulet/runtime/scheduler/activity.hpp"
+
+namespace amulet {
+namespace detail {
+
+class Mailroom;
+
+/// One receive, whatever its types.
+class Receiver : public Waitable, Tagged {
+ public:
+  Receiver(Mailroom& room, const Tag& tag) : Tagged{tag}, room_(room) {}
+  Receiver(Receiver&& other) noexcept
+      : Tagged{other.tag}, mail_(std::exchange(other.mail_, nullptr)), room_(other.room_) {}
+
+  inline bool await_ready();
+  void await_suspend(std::coroutine_handle<> frame) { watch(suspend(frame, *this)); }
+
+  inline void watch(Activity& waiter);
+  /// Also gives back a message that it was handed and has not used.
+  void unwatch();
+  std::string describe() const override;
+
+ protected:
+  ~Receiver() {
+    if (waiter_ != nullptr || mail_ != nullptr) unwatch();
+  }
+
+  Tagged* mail_ = nullptr;
+
+ private:
+  friend Mailroom;
+
+  Mailroom& room_;
+  Activity* waiter_ = nullptr;
+};
+
+/// One inbox, whatever its types.
+class Mailroom : public Attachment {
+ public:
+  /// Hands `mail` to the oldest receive that waits for its tag, or keeps it.
+  void deliver(Tagged& mail) {
+    if (!hand_over(mail)) mail_.push(mail);
+  }
+
+  void report(const Object& owner, std::vector<std::string>& lines) const final;
+
+ protected:
+  ~Mailroom() = default;
+
+  TagTable mail_;
+
+ private:
+  friend Receiver;
+
+  bool hand_over(Tagged& mail) {
+    auto* receiver = static_cast<Receiver*>(receivers_.take(mail.tag));
+    if (receiver == nullptr) return false;
+    receiver->mail_ = &mail;
+    std::exchange(receiver->waiter_, nullptr)->wake();
+    return true;
+  }
+  std::string name(const Object* owner) const;
+  std::string describe_contents() const;
+
+  TagTable receivers_;
+};
+
+bool Receiver::await_ready() {
+  if (mail_ == nullptr) mail_ = room_.mail_.take(tag);
+  return mail_ != nullptr;
+}
+
+void Receiver::watch(Activity& waiter) {
+  waiter_ = &waiter;
+  room_.receivers_.push(*this);
+}
+
+template <class... Args>
+struct Mail : Tagged, Pooled {
+  std::tuple<Args...> values;
+};
+
+template <class... Args>
+class TypedMailroom final : public Mailroom {
+ public:
+  TypedMailroom() = default;
+  ~TypedMailroom() {
+    if (mail_.size() == 0) return;
+    for (Tagged* mail : mail_.entries()) delete static_cast<Mail<Args...>*>(mail);
+  }
+
+  void put(const Tag& tag, Args... values) {
+    deliver(*new Mail<Args...>{{tag}, {}, {std::move(values)...}});
+  }
+  std::size_t size() const { return mail_.size(); }
+
+  void carry(Sizer& sizer) override { write(sizer); }
+  void carry(Packer& packer) override { write(packer); }
+  void carry(Unpacker& unpacker) override {
+    std::uint64_t count = 0;
+    for (unpacker | count; count > 0; --count) {
+      std::unique_ptr<Mail<Args...>> mail(new Mail<Args...>{{}, {}, {Access::make<Args>()...}});
+      unpacker | mail->tag | mail->values;
+      deliver(*mail.release());
+    }
+  }
+
+ private:
+  void write(auto& p) const {
+    p | std::uint64_t{mail_.size()};
+    for (const Tagged* mail : mail_.entries()) {
+      p | mail->tag | static_cast<const Mail<Args...>*>(mail)->values;
+    }
+  }
+};
+
+template <class... Args>
+class [[nodiscard("receive does nothing unless it is awaited")]] Receive final : public Receiver {
+ public:
+  using Receiver::Receiver;
+
+  auto await_resume() {
+    const std::unique_ptr<Mail<Args...>> mail(
+        static_cast<Mail<Args...>*>(std::exchange(mail_, nullptr)));
+    if constexpr (sizeof...(Args) == 1) {
+      return std::get<0>(std::move(mail->values));
+    } else if constexpr (sizeof...(Args) > 1) {
+      return std::move(mail->values);
+    }
+  }
+};
+
+}  // namespace detail
+
+/// Send to it as to a method that takes a Tag and then `Args`. As a data member of an object, its
+/// contents migrate and are checkpointed with no help from `pup`.
+template <class... Args>
+class Inbox {
+ public:
+  /// Awaits the oldest message with this tag: nothing, its one value, or a tuple of its values.
+  detail::Receive<Args...> receive(const Tag& tag = {}) { return {room_, tag}; }
+  /// How many messages no receive has taken.
+  std::size_t size() const { return room_.size(); }
+
+  /// Naming an inbox in `pup` is harmless.
+  void pup(auto& /*p*/) {}
+
+  friend detail::TypedMailroom<Args...>& mailroom_of(Inbox& inbox) { return inbox.room_; }
+
+ private:
+  detail::TypedMailroom<Args...> room_;
+};
+
+}  // namespace amulet

@@ -1,0 +1,187 @@
+// The location protocol.
+#include "amulet/runtime/objects/locations.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/scheduler/deadlock.hpp"
+#include "amulet/runtime/scheduler/post.hpp"
+
+namespace amulet::detail {
+namespace {
+
+void site_moved(Pe& pe, const Message& message, const Key& key, std::uint64_t stamp, int to) {
+  if (Locations* locations = pe.service<Collections>().locations_for(message)) {
+    locations->record_move(key, stamp, to);
+  }
+}
+
+void site_ended(Pe& pe, const Message& message, const Key& key, std::uint64_t stamp) {
+  if (Locations* locations = pe.service<Collections>().locations_for(message)) {
+    locations->record_end(key, stamp);
+  }
+}
+
+void site_found(Pe& pe, const Message& message, const Key& key, int where) {
+  if (Locations* locations = pe.service<Collections>().locations_for(message)) {
+    locations->record_hint(key, where);
+  }
+}
+
+}  // namespace
+
+Locations::Locations(Pe& pe, std::uint64_t id, std::unique_ptr<Placement> placement,
+                     std::size_t cache_size)
+    : id(id),
+      placement(std::move(placement)),
+      scale_(this->placement->scale),
+      pe_(pe),
+      cache_size_(cache_size) {}
+
+int Locations::look_up(const Key& key) const {
+  const int home = home_of(key);
+  if (home == pe_.rank) {
+    const auto record = away_.find(key);
+    return record == away_.end() || record->second.pe == kInFlight ? home : record->second.pe;
+  }
+  if (guests_.contains(key)) return pe_.rank;
+  const auto hint = hints_.find(key);
+  return hint == hints_.end() ? home : hint->second;
+}
+
+bool Locations::site_is_here(const Key& key) const {
+  return std::ranges::any_of(members, [&](Collection* each) { return each->find(key) != nullptr; });
+}
+
+bool Locations::is_unclaimed(const Key& key) const {
+  return home_of(key) == pe_.rank && !away_.contains(key);
+}
+
+std::uint64_t Locations::depart(const Key& key) {
+  scattered_ = true;
+  if (const auto guest = guests_.find(key); guest != guests_.end()) {
+    const std::uint64_t stamp = guest->second;
+    guests_.erase(guest);
+    return stamp + 1;
+  }
+  away_[key] = {++clock_, kInFlight};
+  return clock_ + 1;
+}
+
+void Locations::arrive(const Key& key, std::uint64_t stamp) {
+  const int home = stamp == 0 ? pe_.rank : home_of(key);
+  if (home == pe_.rank) return record_end(key, stamp);
+  scattered_ = true;
+  guests_[key] = stamp;
+  post<&site_moved>(pe_, home, {.target = id}, key, stamp, pe_.rank);
+}
+
+void Locations::renew(const Key& key) {
+  const auto guest = guests_.find(key);
+  arrive(key, guest == guests_.end() ? 0 : guest->second + 1);
+}
+
+void Locations::vacate(const Key& key) {
+  if (guests_.empty()) return;
+  const auto guest = guests_.find(key);
+  if (guest == guests_.end() || site_is_here(key)) return;
+  post<&site_ended>(pe_, home_of(key), {.target = id}, key, guest->second);
+  guests_.erase(guest);
+}
+
+void Locations::record_move(const Key& key, std::uint64_t stamp, int pe) {
+  const auto record = away_.find(key);
+  if (record == away_.end() || stamp <= record->second.stamp) return;
+  record->second = {stamp, pe};
+  release_held(key);
+}
+
+void Locations::record_end(const Key& key, std::uint64_t stamp) {
+  clock_ = std::max(clock_, stamp);
+  if (stamp != 0) away_.erase(key);
+  release_held(key);
+}
+
+void Locations::record_hint(const Key& key, int pe) {
+  if (pe == home_of(key)) {
+    hints_.erase(key);
+    return;
+  }
+  if (hints_.size() >= cache_size_) hints_.clear();
+  scattered_ = true;
+  hints_[key] = pe;
+}
+
+void Locations::redirect(const Message& message, Routing routing) {
+  int next = home_of(routing.key);
+  if (routing.origin == Routing::kNoOrigin) routing.origin = message.from;
+  if (next == pe_.rank) {
+    const auto record = away_.find(routing.key);
+    const bool knows_better = record != away_.end() && record->second.pe != kInFlight &&
+                              record->second.stamp > routing.stamp;
+    if (knows_better) {
+      next = record->second.pe;
+      routing.stamp = record->second.stamp;
+    }
+  }
+  const Head head(routing);
+  Message onward = message;
+  onward.head = head.bytes();
+  if (next != pe_.rank) return pe_.scheduler.send(next, onward);
+  pe_.port.charge_held(held_[routing.key].emplace_back(onward).footprint());
+}
+
+void Locations::release_held(const Key& key) {
+  if (held_.empty()) return;
+  const auto found = held_.find(key);
+  if (found == held_.end()) return;
+  const std::vector<Letter> letters = std::move(found->second);
+  held_.erase(found);
+  for (const Letter& letter : letters) {
+    pe_.port.refund_held(letter.footprint());
+    pe_.scheduler.send(pe_.rank, letter.message());
+  }
+}
+
+void Locations::correct_sender(const Routing& routing) {
+  if (routing.origin == pe_.rank || routing.origin == home_of(routing.key)) return;
+  // A burst of messages needs one correction.
+  if (routing.origin == last_corrected_.origin && routing.key == last_corrected_.key &&
+      ++repeats_ % 64 != 0) {
+    return;
+  }
+  last_corrected_ = {.key = routing.key, .origin = routing.origin};
+  post<&site_found>(pe_, routing.origin, {.target = id}, routing.key, pe_.rank);
+}
+
+std::vector<Letter> Locations::take_held(std::uint64_t collection) {
+  std::vector<Letter> taken;
+  for (auto& [key, letters] : held_) {
+    for (Letter& letter : std::exchange(letters, {})) {
+      const bool wanted = letter.message().target == collection;
+      if (wanted) pe_.port.refund_held(letter.footprint());
+      (wanted ? taken : letters).push_back(std::move(letter));
+    }
+  }
+  return taken;
+}
+
+void Locations::report(const Collection& collection, std::vector<std::string>& lines) const {
+  std::map<std::pair<Key, HandlerId>, std::size_t> counts;
+  for (const auto& [key, letters] : held_) {
+    for (const Letter& letter : letters) {
+      if (letter.message().target == collection.id) ++counts[{key, letter.message().handler}];
+    }
+  }
+  for (const auto& [what, count] : counts) {
+    lines.push_back(
+        report_line(collection.name_of(what.first),
+                    fmt::format("does not exist; undelivered: {} for {}",
+                                count_of(count, "message"), handler_with_id(what.second).name())));
+  }
+}
+
+}  // namespace amulet::detail

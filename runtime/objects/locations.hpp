@@ -1,0 +1,91 @@
+// Where the objects of one collection, or of several bound ones, are.
+//
+// The objects that share a key form a site, which is on one PE or in flight. Its home PE keeps a
+// record only while it is away. A stamp rises with each move, and past all earlier sites of the
+// same home. Only the PE where a site arrives tells the home. A message that misses goes to the
+// home, which sends it on if it has a higher stamp than the message was last sent by, and else
+// holds it.
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "amulet/runtime/objects/key.hpp"
+#include "amulet/runtime/objects/placement.hpp"
+#include "amulet/runtime/objects/routing.hpp"
+#include "amulet/runtime/scheduler/pe.hpp"
+
+namespace amulet::detail {
+
+class Collection;
+
+class Locations {
+ public:
+  Locations(Pe& pe, std::uint64_t id, std::unique_ptr<Placement> placement, std::size_t cache_size);
+
+  int home_of(const Key& key) const {
+    __extension__ using Wide = unsigned __int128;
+    return scale_ != 0 ? static_cast<int>((Wide{key.number()} * scale_) >> 64)
+                       : placement->home_of(key);
+  }
+  /// The best guess.
+  int where(const Key& key) const { return scattered_ ? look_up(key) : home_of(key); }
+  bool site_is_here(const Key& key) const;
+  /// Whether this PE is the home, and knows of no site elsewhere.
+  bool is_unclaimed(const Key& key) const;
+
+  /// The site leaves this PE, or is to be founded on another. Returns the stamp that it carries.
+  std::uint64_t depart(const Key& key);
+  /// A site founded at its home has stamp 0.
+  void arrive(const Key& key, std::uint64_t stamp);
+  /// An object has joined the site here, so messages held for it can come.
+  void renew(const Key& key);
+  /// An object here has been destroyed.
+  void vacate(const Key& key);
+
+  /// Deals with a message whose object is not here.
+  void redirect(const Message& message, Routing routing);
+  /// Tells the sender of a forwarded message where its object was found.
+  void correct_sender(const Routing& routing);
+
+  void record_move(const Key& key, std::uint64_t stamp, int pe);
+  void record_end(const Key& key, std::uint64_t stamp);
+  void record_hint(const Key& key, int pe);
+
+  /// Removes and returns the held messages for one member.
+  std::vector<Letter> take_held(std::uint64_t collection);
+  void report(const Collection& collection, std::vector<std::string>& lines) const;
+
+  /// That of the first collection.
+  const std::uint64_t id;
+  const std::unique_ptr<Placement> placement;
+  std::vector<Collection*> members;
+
+ private:
+  static constexpr int kInFlight = -1;
+
+  struct Record {
+    std::uint64_t stamp;
+    int pe;
+  };
+
+  int look_up(const Key& key) const;
+  void release_held(const Key& key);
+
+  std::uint64_t scale_;
+  bool scattered_ = false;  ///< Whether any of the three tables below has ever been used.
+  Pe& pe_;
+  boost::unordered_flat_map<Key, Record> away_;           ///< Sites whose home is here.
+  boost::unordered_flat_map<Key, std::uint64_t> guests_;  ///< Stamps of others' sites here.
+  boost::unordered_flat_map<Key, int> hints_;
+  boost::unordered_flat_map<Key, std::vector<Letter>> held_;
+  std::size_t cache_size_;
+  std::uint64_t clock_ = 0;  ///< No site that has come home or ended had a higher stamp.
+  Routing last_corrected_;
+  std::uint32_t repeats_ = 0;
+};
+
+}  // namespace amulet::detail

@@ -1,0 +1,186 @@
+// Packs a site, sends it, and sets it up again.
+#include "amulet/runtime/objects/migration.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/container/small_vector.hpp>
+#include <vector>
+
+#include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/scheduler/post.hpp"
+
+namespace amulet::detail {
+namespace {
+
+using Site = boost::container::small_vector<Object*, 4>;
+
+Site site_at(const Locations& locations, const Key& key) {
+  Site site;
+  for (const Collection* member : locations.members) {
+    if (Object* object = member->find(key)) site.push_back(object);
+  }
+  return site;
+}
+
+template <class Archive>
+void carry_attachments(Archive& archive, const Object& object) {
+  if (object.rare == nullptr) return;
+  for (Attachment* each = object.rare->attachments; each != nullptr; each = each->next()) {
+    each->carry(archive);
+  }
+}
+
+template <class Archive>
+void write_object(Archive& archive, Object& object, void (*write_own)(Object&, Archive&)) {
+  archive | object.standing | (object.rare != nullptr ? object.rare->settings : Extras::Settings{});
+  write_own(object, archive);
+  carry_attachments(archive, object);
+}
+
+void run_hook(Object& object, void (*hook)(Object&)) {
+  if (hook == nullptr) return;
+  const Collection& collection = collection_of(object);
+  collection.pe.scheduler.enter(&object, collection.class_entry);
+  hook(object);
+  collection.pe.scheduler.leave();
+}
+
+/// The first collection is the message's target, and `others` are those bound to it.
+void site_arrives(Pe& pe, const Message& message, const Key& key, std::uint64_t stamp,
+                  const std::vector<std::uint64_t>& others) {
+  auto& all = pe.service<Collections>();
+  boost::container::small_vector<Collection*, 4> collections{all.collection_for(message)};
+  if (collections.front() == nullptr) return;
+  for (const std::uint64_t id : others) {
+    collections.push_back(all.find(id));
+    if (collections.back() == nullptr) return all.park(id, message);
+  }
+  Unpacker unpacker(message.body.bytes);
+  Site site;
+  for (Collection* collection : collections) {
+    site.push_back(&unpack_object(unpacker, *collection, key));
+  }
+  if (unpacker.remaining() != 0) {
+    throw Error(fmt::format("the pup of {} unpacks less than it packs", all.name_of(*site[0])));
+  }
+  collections.front()->locations->arrive(key, stamp);
+  for (Object* object : site) run_hook(*object, collection_of(*object).type.after_migration);
+  for (const Collection* collection : collections) {
+    if (collection->membership) collection->membership->catch_up(key);
+  }
+}
+
+void send_site(const Site& site, const Key& key, int to) {
+  Collection& first = collection_of(*site.front());
+  Pe& pe = first.pe;
+  std::vector<std::uint64_t> others;
+  Sizer sizer;
+  for (Object* object : site) {
+    pack_object(sizer, *object);
+    if (object != site.front()) others.push_back(object->identity().id);
+  }
+  const SharedBytes packed = allocate_bytes(sizer.size());
+  Packer packer(writable(packed), packed.size());
+  for (Object* object : site) pack_object(packer, *object);
+  if (packer.remaining() != 0) {
+    throw Error(fmt::format("the pup of {} packs less than it sizes", first.name_of(key)));
+  }
+  for (Object* object : site) collection_of(*object).discard(*object);
+  pe.port.trace({Tracepoint::Kind::migration, to, packed.size()});
+  post<&site_arrives>(pe, to, {.target = first.id, .body = {packed.bytes(), owner_of(packed)}}, key,
+                      first.locations->depart(key), others);
+}
+
+int wish_of(const Object* object) {
+  return object->rare != nullptr ? object->rare->wish : Extras::kStay;
+}
+
+bool is_held(const Object* object) {
+  return object->pins != 0 || (object->rare != nullptr && object->rare->holds != 0);
+}
+
+}  // namespace
+
+void pack_object(Sizer& sizer, Object& object) {
+  write_object(sizer, object, collection_of(object).type.measure);
+}
+
+void pack_object(Packer& packer, Object& object) {
+  write_object(packer, object, collection_of(object).type.pack);
+}
+
+Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key) {
+  Standing standing;
+  Extras::Settings settings;
+  unpacker | standing | settings;
+  Nursery nursery(collection, key, standing, nullptr);
+  collection.type.blank(nursery.next());
+  nursery.next();
+  Object& object = *nursery.newborn();
+  if (object.standing.contributions.next != standing.contributions.next) {
+    throw Error(fmt::format(
+        "the default constructor of {} contributes, and it also runs whenever the object is "
+        "unpacked; contribute from a constructor that takes an argument, or from a method",
+        collection.name_of(key)));
+  }
+  if (settings.load || !settings.migratable || object.rare != nullptr) {
+    object.extras().settings = settings;
+  }
+  collection.type.unpack(object, unpacker);
+  carry_attachments(unpacker, object);
+  return object;
+}
+
+void grant_wishes_at(Locations& locations, const Key& key) {
+  Site site;
+  for (Collection* member : locations.members) {
+    Object* object = member->find(key);
+    if (object == nullptr) continue;
+    if (wish_of(object) == Extras::kDie && object->pins == 0) {
+      member->destroy(*object);
+    } else {
+      site.push_back(object);
+    }
+  }
+  int to = Extras::kStay;
+  for (const Object* object : site) to = std::max(to, wish_of(object));
+  if (to == Extras::kStay || std::ranges::any_of(site, is_held)) return;
+  for (Object* object : site) {
+    if (object->rare != nullptr) object->rare->wish = Extras::kStay;
+  }
+  if (to == collection_of(*site.front()).pe.rank) return;
+  for (Object* object : site) {
+    const Collection& collection = collection_of(*object);
+    if (!collection.type.can_travel()) {
+      throw Error(fmt::format("{} must migrate with the element it is bound to, but has no pup",
+                              collection.name_of(key)));
+    }
+    run_hook(*object, collection.type.before_migration);
+  }
+  send_site(site, key, to);
+}
+
+bool may_move(const Object& object) {
+  const Collection& collection = collection_of(object);
+  return collection.blueprint.kind == CollectionKind::array &&
+         std::ranges::all_of(site_at(*collection.locations, object.key), [](const Object* each) {
+           return collection_of(*each).type.can_travel() &&
+                  (each->rare == nullptr || each->rare->settings.migratable);
+         });
+}
+
+void ForcedMigrations::ended(const Context& context) {
+  constexpr std::uint32_t kOdds = 8;
+  Random& random = *pe_.scheduler.chaos();  // NOLINT(bugprone-unchecked-optional-access)
+  if (context.actor == nullptr || !random.one_in(kOdds)) return;
+  auto& object = static_cast<Object&>(*context.actor);
+  const Site site = site_at(*collection_of(object).locations, object.key);
+  const bool content =
+      std::ranges::all_of(site, [](const Object* each) { return wish_of(each) == Extras::kStay; });
+  if (content && may_move(object)) {
+    request_migration(object, static_cast<int>(random.below(pe_.num_pes)));
+  }
+}
+
+}  // namespace amulet::detail

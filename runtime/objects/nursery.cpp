@@ -1,0 +1,74 @@
+// Runs constructors.
+#include "amulet/runtime/objects/nursery.hpp"
+
+#include <fmt/core.h>
+
+#include <functional>
+
+#include "amulet/runtime/objects/collections.hpp"
+
+namespace amulet::detail {
+
+Nursery::Nursery(Collection& collection, const Key& key, const Standing& standing,
+                 const Handler* constructor)
+    : collection_(collection),
+      constructor_(constructor),
+      key_(&key),
+      standing_(standing),
+      size_(1) {
+  collection.all.nursery = this;
+}
+
+Nursery::Nursery(Collection& collection, std::span<const std::uint64_t> keys,
+                 const Handler* constructor)
+    : collection_(collection), constructor_(constructor), keys_(keys), size_(keys.size()) {
+  collection.all.nursery = this;
+}
+
+Nursery::~Nursery() {
+  collection_.all.nursery = nullptr;
+  if (memory_ != nullptr) collection_.free_object(memory_);
+}
+
+void Nursery::construct_all(const Body& arguments) {
+  try {
+    constructor_->as<Construct>()(*this, arguments);
+  } catch (...) {
+    if (memory_ == nullptr) throw;
+    if (newborn_ == nullptr) collection_.write_off(key_of_present(), standing_);
+    Scheduler& scheduler = collection_.pe.scheduler;
+    scheduler.set_actor(nullptr);
+    scheduler.leave();
+    throw Error(fmt::format("the constructor of {} threw: {}",
+                            collection_.name_of(key_of_present()),
+                            explain(std::current_exception())));
+  }
+}
+
+void* Nursery::next() {
+  Scheduler& scheduler = collection_.pe.scheduler;
+  if (std::exchange(memory_, nullptr) != nullptr && constructor_ != nullptr) scheduler.leave();
+  if (started_ == size_) return nullptr;
+  ++started_;
+  newborn_ = nullptr;
+  memory_ = static_cast<std::byte*>(collection_.allocate_object());
+  if (constructor_ != nullptr) scheduler.enter(nullptr, *constructor_);
+  return memory_;
+}
+
+bool Nursery::holds(const void* address) const {
+  const std::less<const void*> before;
+  return memory_ != nullptr && !before(address, memory_) &&
+         before(address, memory_ + collection_.type.size);
+}
+
+void Nursery::claim(Object& object) {
+  if (newborn_ != nullptr) return;
+  newborn_ = &object;
+  object.key = key_of_present();
+  object.standing = standing_;
+  collection_.adopt(object);
+  if (constructor_ != nullptr) collection_.pe.scheduler.set_actor(&object);
+}
+
+}  // namespace amulet::detail

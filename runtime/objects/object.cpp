@@ -1,0 +1,85 @@
+// Joins an object to its collection as it is constructed, and parts them as it is destroyed.
+#include "amulet/runtime/objects/object.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <functional>
+
+#include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/objects/nursery.hpp"
+
+namespace amulet::detail {
+namespace {
+
+/// The nursery whose object under construction holds `address`, if any.
+Nursery* nursery_around(const void* address) {
+  if (current_pe == nullptr) return nullptr;
+  Nursery* nursery = current_pe->service<Collections>().nursery;
+  return nursery != nullptr && nursery->holds(address) ? nursery : nullptr;
+}
+
+}  // namespace
+
+ObjectBase::ObjectBase() {
+  if (Nursery* nursery = nursery_around(this)) nursery->claim(amulet_state_);
+}
+
+ObjectBase::~ObjectBase() {
+  Object& object = amulet_state_;
+  const std::unique_ptr<Extras> extras(object.rare);
+  if (extras && extras->anchor) *extras->anchor = nullptr;
+  if (object.owner != nullptr) collection_of(object).forget(object);
+}
+
+Attachment::Attachment() {
+  const Nursery* nursery = nursery_around(this);
+  if (nursery != nullptr && nursery->newborn() != nullptr) {
+    next_ = std::exchange(nursery->newborn()->extras().attachments, this);
+  }
+}
+
+void reject_foreign_object() {
+  throw Error(
+      "this object belongs to no collection: only create, insert and spawn make ones that "
+      "can send to themselves, contribute or migrate");
+}
+
+void request_migration(Object& object, int pe) {
+  Collection& collection = collection_of(object);
+  check_pe(pe, "migrate");
+  if (!collection.type.can_travel()) {
+    throw Error(fmt::format("{} cannot migrate, because its class has no pup",
+                            collection.name_of(object.key)));
+  }
+  if (object.extras().wish == Extras::kDie) return;
+  object.rare->wish = pe;
+  collection.all.consider(object);
+}
+
+void request_destruction(Object& object) {
+  Collection& collection = collection_of(object);
+  object.extras().wish = Extras::kDie;
+  collection.all.consider(object);
+}
+
+void set_load(Object& object, double load) {
+  if (!std::isfinite(load) || load < 0) {
+    throw Error(fmt::format("set_load needs a finite load of 0 or more, not {}", load));
+  }
+  object.extras().settings.load = load;
+}
+
+Hold::Hold(Object& object) {
+  Extras& extras = object.extras();
+  if (!extras.anchor) extras.anchor = std::make_shared<Object*>(&object);
+  anchor_ = extras.anchor;
+  ++extras.holds;
+}
+
+void Hold::let_go() noexcept {
+  Object* object = *anchor_;
+  if (object != nullptr && --object->rare->holds == 0) collection_of(*object).all.unpinned(*object);
+}
+
+}  // namespace amulet::detail

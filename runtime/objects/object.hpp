@@ -1,0 +1,145 @@
+// What the runtime keeps in every element, branch and chare.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "amulet/pup/pup.hpp"
+#include "amulet/runtime/machine/small_pool.hpp"
+#include "amulet/runtime/objects/key.hpp"
+#include "amulet/runtime/scheduler/activity.hpp"
+
+namespace amulet::detail {
+
+struct Object;
+
+/// A member's place in a stream of numbered rounds. Only the collectives layer reads it.
+struct Cursor {
+  std::uint64_t next = 0;
+  std::uint32_t generation = 0;
+  std::uint32_t births = 0;
+};
+
+struct Standing {
+  Cursor broadcasts;
+  Cursor contributions;
+};
+
+/// State inside an object that travels with it although its `pup` does not mention it. It joins
+/// the object under construction, if it lies within that object.
+class Attachment {
+ public:
+  Attachment(const Attachment&) = delete;
+  Attachment& operator=(const Attachment&) = delete;
+
+  virtual void carry(Sizer& sizer) = 0;
+  virtual void carry(Packer& packer) = 0;
+  virtual void carry(Unpacker& unpacker) = 0;
+  /// Adds to the deadlock report.
+  virtual void report(const Object& owner, std::vector<std::string>& lines) const = 0;
+
+  Attachment* next() const { return next_; }
+
+ protected:
+  Attachment();
+  ~Attachment() = default;
+
+ private:
+  Attachment* next_ = nullptr;
+};
+
+/// What only some objects need.
+struct Extras : Pooled {
+  static constexpr int kStay = -1;
+  static constexpr int kDie = -2;
+
+  /// The part that travels.
+  struct Settings {
+    std::optional<double> load;  ///< From `set_load`.
+    bool migratable = true;      ///< Whether the runtime may move it unasked.
+  };
+
+  Attachment* attachments = nullptr;
+  int wish = kStay;  ///< Or the PE to move to.
+  std::uint32_t holds = 0;
+  Settings settings;
+  std::shared_ptr<Object*> anchor;  ///< Points here while it lives on this PE.
+  std::vector<std::function<void()>> on_death;
+};
+
+/// The part of a Collection that users' code reads inline.
+struct Identity {
+  std::uint64_t id = 0;
+  Shape shape;
+};
+
+[[noreturn]] void reject_foreign_object();
+
+struct Object : Actor {
+  Extras& extras() { return rare != nullptr ? *rare : *(rare = new Extras); }
+  /// Throws if the runtime did not make the object.
+  Identity& identity() const {
+    if (owner == nullptr) [[unlikely]] {
+      reject_foreign_object();
+    }
+    return *owner;
+  }
+
+  std::uint32_t slot = 0;  ///< Among its collection's residents.
+  Identity* owner = nullptr;
+  Key key;
+  Standing standing;
+  Extras* rare = nullptr;
+};
+
+/// The base of users' objects. It has one private member, to keep names out of their scope.
+class ObjectBase {
+ public:
+  ObjectBase(const ObjectBase&) = delete;
+  ObjectBase& operator=(const ObjectBase&) = delete;
+
+  friend Object& state_of(ObjectBase& base) { return base.amulet_state_; }
+  friend const Object& state_of(const ObjectBase& base) { return base.amulet_state_; }
+
+ protected:
+  ObjectBase();
+  ~ObjectBase();
+
+ private:
+  Object amulet_state_;
+};
+
+template <class T>
+T& instance_of(Object& object) {
+  return static_cast<T&>(reinterpret_cast<ObjectBase&>(object));
+}
+
+/// Requests, carried out at the first moment with no live method or frame.
+void request_migration(Object& object, int pe);
+void request_destruction(Object& object);
+void set_load(Object& object, double load);
+
+/// Keeps an object from migrating, but not from being destroyed.
+class Hold {
+ public:
+  Hold() = default;
+  explicit Hold(Object& object);
+  Hold(Hold&&) noexcept = default;
+  Hold& operator=(Hold&& other) noexcept {
+    anchor_.swap(other.anchor_);
+    return *this;
+  }
+  ~Hold() {
+    if (anchor_) let_go();
+  }
+
+ private:
+  void let_go() noexcept;
+
+  std::shared_ptr<Object*> anchor_;
+};
+
+}  // namespace amulet::detail

@@ -1,0 +1,132 @@
+// What the runtime must know of a user's class, and of each way to construct it.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <tuple>
+#include <type_traits>
+#include <typeinfo>
+
+#include "amulet/pup/pup.hpp"
+#include "amulet/runtime/objects/index_codec.hpp"
+#include "amulet/runtime/objects/nursery.hpp"
+#include "amulet/runtime/objects/object.hpp"
+#include "amulet/runtime/scheduler/arguments.hpp"
+#include "amulet/runtime/scheduler/handlers.hpp"
+
+namespace amulet::detail {
+
+struct ObjectClass {
+  bool can_travel() const { return blank != nullptr; }
+
+  std::size_t size = 0;
+  std::size_t alignment = 0;
+  const std::type_info* root_type = nullptr;  ///< The class that it gave to Element or the like.
+  std::string (*describe_key)(const Key&, const Shape&) = nullptr;
+  /// Returns the memory.
+  void* (*destroy)(Object&) = nullptr;
+
+  // Null without a pup.
+  void (*blank)(void* where) = nullptr;
+  void (*measure)(Object&, Sizer&) = nullptr;
+  void (*pack)(Object&, Packer&) = nullptr;
+  void (*unpack)(Object&, Unpacker&) = nullptr;
+
+  // Null unless the class has its own.
+  void (*before_migration)(Object&) = nullptr;
+  void (*after_migration)(Object&) = nullptr;
+};
+
+/// The hooks that an object inherits.
+struct MigrationHooks {
+  /// Runs on the old PE, before the object is packed.
+  void before_migration() {}
+  /// Runs on the new PE, before any message.
+  void after_migration() {}
+};
+
+template <class T>
+struct ClassEntry {
+  static consteval ObjectClass describe() {
+    ObjectClass type{.size = sizeof(T),
+                     .alignment = alignof(T),
+                     .root_type = &typeid(typename T::element_type),
+                     .describe_key = &describe_key<typename T::index_type>,
+                     .destroy = [](Object& object) -> void* {
+                       T* instance = &instance_of<T>(object);
+                       instance->~T();
+                       return instance;
+                     }};
+    if constexpr (has_own_pup<T> || only_inherits_pup<T>) {
+      if constexpr (check_puppable<T>()) {
+        type.blank = [](void* where) { Access::construct<T>(where); };
+        type.measure = [](Object& object, Sizer& p) { p | instance_of<T>(object); };
+        type.pack = [](Object& object, Packer& p) { p | instance_of<T>(object); };
+        type.unpack = [](Object& object, Unpacker& p) { p | instance_of<T>(object); };
+      }
+    }
+    if constexpr (std::is_base_of_v<MigrationHooks, T>) {
+      using Inherited = void (MigrationHooks::*)();
+      if constexpr (!std::is_same_v<decltype(&T::before_migration), Inherited>) {
+        static_assert(std::is_void_v<decltype(std::declval<T&>().before_migration())>,
+                      "amulet: before_migration must return void.");
+        type.before_migration = [](Object& object) { instance_of<T>(object).before_migration(); };
+      }
+      if constexpr (!std::is_same_v<decltype(&T::after_migration), Inherited>) {
+        static_assert(std::is_void_v<decltype(std::declval<T&>().after_migration())>,
+                      "amulet: after_migration must return void.");
+        type.after_migration = [](Object& object) { instance_of<T>(object).after_migration(); };
+      }
+    }
+    return type;
+  }
+
+  using Label = T;
+  static constexpr Handler::Run run = nullptr;
+  static constexpr ObjectClass table = describe();
+};
+
+/// Constructs each object that the nursery has room for.
+using Construct = void (*)(Nursery&, const Body&);
+
+/// The type in which a constructor's argument travels.
+template <class Argument, class Plain = std::remove_cvref_t<Argument>>
+struct ConstructorWireOf {
+  using Type = std::conditional_t<std::is_convertible_v<Plain, const char*> ||
+                                      std::is_same_v<std::remove_extent_t<Plain>, char>,
+                                  std::string, Wire<Plain>>;
+};
+template <class Argument, class E, std::size_t Extent>
+struct ConstructorWireOf<Argument, std::span<E, Extent>> {
+  using Type = std::vector<std::remove_const_t<E>>;
+};
+template <class Argument>
+using ConstructorWire = typename ConstructorWireOf<Argument>::Type;
+
+template <class T, class... W>
+struct ConstructorEntry {
+  static void construct(Nursery& nursery, const Body& body) {
+    const auto read = [&] {
+      BodyReader reader(body, nursery.size() == 1);
+      return read_all(reader, Types<W...>{});
+    };
+    if constexpr (std::is_constructible_v<T, const W&...>) {
+      if (nursery.size() > 1) {
+        const std::tuple<W...> values = read();
+        while (void* where = nursery.next()) {
+          std::apply([&](const W&... value) { ::new (where) T(value...); }, values);
+        }
+        return;
+      }
+    }
+    while (void* where = nursery.next()) {
+      std::apply([&](W&&... value) { ::new (where) T(std::move(value)...); }, read());
+    }
+  }
+
+  using Label = T;
+  static constexpr Handler::Run run = nullptr;
+  static constexpr Construct table = &construct;
+};
+
+}  // namespace amulet::detail

@@ -1,0 +1,77 @@
+// Entries found by tag, oldest first: a short list that becomes a hash table as it grows.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "amulet/runtime/objects/tag.hpp"
+
+namespace amulet::detail {
+
+struct TagParts {
+  static std::size_t hash(const Tag& tag);
+  /// "17", "(17, 2)" or "()".
+  static std::string describe(const Tag& tag);
+};
+
+struct Tagged {
+  Tag tag;
+  Tagged* next = nullptr;
+};
+
+/// It links entries and does not own them.
+class TagTable {
+ public:
+  std::size_t size() const { return size_; }
+
+  void push(Tagged& entry) {
+    if (++size_ > kLongestList * (buckets_.size() + 1)) [[unlikely]] {
+      grow();
+    }
+    bucket_of(entry.tag).append(entry);
+  }
+  void push_front(Tagged& entry);
+
+  /// Removes the oldest entry with this tag, or that very entry if one is given.
+  Tagged* take(const Tag& tag, const Tagged* wanted = nullptr) {
+    Bucket& bucket = bucket_of(tag);
+    Tagged* previous = nullptr;
+    for (Tagged* entry = bucket.first; entry != nullptr; previous = entry, entry = entry->next) {
+      if (wanted != nullptr ? entry != wanted : entry->tag != tag) continue;
+      (previous != nullptr ? previous->next : bucket.first) = entry->next;
+      if (bucket.last == entry) bucket.last = previous;
+      --size_;
+      return entry;
+    }
+    return nullptr;
+  }
+
+  /// Those with equal tags are in order.
+  std::vector<Tagged*> entries() const;
+
+ private:
+  static constexpr std::size_t kLongestList = 8;
+
+  struct Bucket {
+    void append(Tagged& entry) {
+      entry.next = nullptr;
+      (last != nullptr ? last->next : first) = &entry;
+      last = &entry;
+    }
+
+    Tagged* first = nullptr;
+    Tagged* last = nullptr;
+  };
+
+  Bucket& bucket_of(const Tag& tag) {
+    return buckets_.empty() ? list_ : buckets_[TagParts::hash(tag) % buckets_.size()];
+  }
+  void grow();
+
+  Bucket list_;
+  std::size_t size_ = 0;
+  std::vector<Bucket> buckets_;
+};
+
+}  // namespace amulet::detail
