@@ -1,0 +1,148 @@
+// Sends broadcasts down the tree, and runs them from the log.
+#include "amulet/runtime/collectives/broadcasts.hpp"
+
+#include "amulet/runtime/collectives/collectives.hpp"
+#include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/scheduler/post.hpp"
+
+namespace amulet::detail {
+namespace {
+
+void broadcast_down(Pe& pe, const Message& message, const Broadcasts::Notice& notice) {
+  if (Collectives* collectives = collectives_for(pe, message)) {
+    collectives->broadcasts.receive(notice, message.priority, message.body);
+  }
+}
+
+void broadcast_at_root(Pe& pe, const Message& message) {
+  if (Collectives* collectives = collectives_for(pe, message)) collectives->broadcasts.serve();
+}
+
+void trim_log(Pe& pe, const Message& message, std::uint64_t floor) {
+  if (Collectives* collectives = collectives_for(pe, message)) {
+    post_each<&trim_log>(pe, collectives->tree.children, {.target = message.target}, floor);
+    collectives->broadcasts.trim(floor);
+  }
+}
+
+}  // namespace
+
+Broadcasts::Broadcasts(Collection& collection, const TreeLinks& tree)
+    : Stream(collection, tree, Kind::broadcasts) {}
+
+Broadcasts::~Broadcasts() {
+  for (const Own& unheard : own_) pe_.port.refund(unheard.charge);
+  for (const auto& logged : log_) pe_.port.refund(logged ? logged->charge : 0);
+}
+
+void Broadcasts::note_own(Hold sender, std::size_t bytes) {
+  own_.push_back({std::move(sender), sizeof(Entry) + bytes});
+  pe_.port.charge(own_.back().charge);
+}
+
+void Broadcasts::number(Notice notice, int priority, KeptBody arguments, const Reply& reply) {
+  notice.number = numbered_++;
+  notice.floor = floor_sent_ = floor_;
+  notice.wants_values = static_cast<bool>(reply);
+  const Message message{.target = collection_.id, .priority = priority, .body = arguments.view()};
+  post_each<&broadcast_down>(pe_, tree_.children, message, notice);
+  if (reply) {
+    Round& asked = round(notice.number);
+    ++unanswered_;
+    asked.reply = reply;
+    asked.payload = {pe_.scheduler.handler(notice.method), arguments};
+  }
+  log(notice, std::move(arguments));
+  pe_.scheduler.send(pe_.rank, {.handler = handler_of<Raw<&broadcast_at_root>>.id,
+                                .target = collection_.id,
+                                .priority = priority});
+}
+
+void Broadcasts::receive(const Notice& notice, int priority, const Body& arguments) {
+  KeptBody kept(arguments);
+  const Message message{.target = collection_.id, .priority = priority, .body = kept.view()};
+  post_each<&broadcast_down>(pe_, tree_.children, message, notice);
+  log(notice, std::move(kept));
+  serve();
+  trim(notice.floor);
+}
+
+void Broadcasts::log(const Notice& notice, KeptBody arguments) {
+  auto added = std::make_unique<Entry>();
+  added->payload = {pe_.scheduler.handler(notice.method), std::move(arguments)};
+  added->wants_values = notice.wants_values;
+  added->own = notice.origin == pe_.rank;
+  if (notice.dooms) {
+    doomed_ = true;
+    // The root must see every resignation, to know that no round of contributions is under way.
+    collectives_of(collection_).contributions.leak();
+  }
+  while (log_.size() <= notice.number - floor_) log_.emplace_back();
+  log_[notice.number - floor_] = std::move(added);
+}
+
+void Broadcasts::serve() {
+  // Those that the methods start get a turn of their own, or a chain of them would never end.
+  const std::uint64_t end = floor_ + log_.size();
+  for (std::uint64_t number = heard(); number < end && log_[number - floor_]; ++number) {
+    if (entry(number).own) {
+      entry(number).charge = own_.front().charge;
+      own_.pop_front();
+    }
+    hear(number + 1);
+    serve_round(number);
+  }
+}
+
+void Broadcasts::serve_round(std::uint64_t number) {
+  Round& current = round(number);
+  Entry& logged = entry(number);
+  const std::vector<Object*>& residents = collection_.residents();
+  // A departure moves the last resident into its place, which the pass may have gone by.
+  for (std::size_t i = 0; current.residents != 0 && !pe_.scheduler.halted(); ++i) {
+    if (i >= residents.size()) i = 0;
+    Object& member = *residents[i];
+    if (member.standing.broadcasts.next != number) continue;
+    if (collection_.all.grant_wishes()) {
+      --i;
+    } else {
+      run_on(member, current, logged);
+    }
+  }
+}
+
+void Broadcasts::catch_up(const Key& key) {
+  while (!pe_.scheduler.halted()) {
+    Object* member = collection_.find(key);
+    if (member == nullptr || member->standing.broadcasts.next >= heard()) return;
+    const std::uint64_t number = member->standing.broadcasts.next;
+    if (!collection_.all.grant_wishes()) run_on(*member, round(number), entry(number));
+  }
+}
+
+void Broadcasts::run_on(Object& member, Round& round, Entry& entry) {
+  pay(round, member.standing.broadcasts);
+  entry.payload.run(pe_, member, entry.wants_values ? &round : nullptr, round.residents == 0);
+}
+
+void Broadcasts::trim(std::uint64_t floor) {
+  for (; floor_ < floor; ++floor_, log_.pop_front()) pe_.port.refund(log_.front()->charge);
+}
+
+void Broadcasts::on_settled() {
+  trim(settled());
+  if (!tree_.children.empty()) pe_.scheduler.eventually(trimming_);
+}
+
+void Broadcasts::Trimming::run() {
+  if (std::exchange(owner.floor_sent_, owner.floor_) == owner.floor_) return;
+  post_each<&trim_log>(owner.pe_, owner.tree_.children, {.target = owner.collection_.id},
+                       owner.floor_);
+}
+
+void Broadcasts::fire(Round& round) {
+  --unanswered_;
+  round.payload.answer(round.harvest, round.reply);
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,88 @@
+// A collection's broadcasts: numbered by the root, logged on each PE, and run by each member once.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+
+#include "amulet/runtime/collectives/stream.hpp"
+
+namespace amulet::detail {
+
+class Broadcasts final : public Stream {
+ public:
+  /// What travels down the tree with the arguments.
+  struct Notice {
+    std::uint64_t number = 0;
+    std::uint64_t floor = 0;  ///< Every member has taken the broadcasts before this.
+    int origin = 0;
+    HandlerId method = 0;
+    bool wants_values = false;
+    bool dooms = false;  ///< It destroys the collection.
+  };
+
+  Broadcasts(Collection& collection, const TreeLinks& tree);
+  ~Broadcasts() override;
+
+  /// Notes a broadcast from this PE. Until it has its number, `sender` stays here, so that its next
+  /// one cannot overtake; and until all have taken it, it counts as backlog.
+  void note_own(Hold sender, std::size_t bytes);
+
+  /// At the root: gives a broadcast its number, and sends it on its way.
+  void number(Notice notice, int priority, KeptBody arguments, const Reply& reply);
+  std::uint64_t numbered() const { return numbered_; }
+
+  void receive(const Notice& notice, int priority, const Body& arguments);
+  /// Runs, on every resident, the logged broadcasts that follow on without a gap.
+  void serve();
+  void catch_up(const Key& key);
+  /// Frees the log before `floor`.
+  void trim(std::uint64_t floor);
+
+  /// Whether this PE has heard that the collection is being destroyed.
+  bool doomed() const { return doomed_; }
+  /// At the root: whether every broadcast has been taken by all, and answered.
+  bool all_done() const { return settled() == numbered_ && unanswered_ == 0; }
+
+ private:
+  struct Entry : Pooled {
+    Payload payload;
+    bool wants_values = false;
+    bool own = false;
+    std::uint64_t charge = 0;
+  };
+  struct Own {
+    Hold sender;
+    std::uint64_t charge;
+  };
+  /// Tells the other PEs of a new floor, unless a broadcast has carried it by the time it runs.
+  struct Trimming final : detail::Chore {
+    explicit Trimming(Broadcasts& owner) : owner(owner) {}
+    void run() override;
+
+    Broadcasts& owner;
+  };
+
+  void log(const Notice& notice, KeptBody arguments);
+  Entry& entry(std::uint64_t number) { return *log_[number - floor_]; }
+  void serve_round(std::uint64_t number);
+  void run_on(Object& member, Round& round, Entry& entry);
+
+  void on_settled() override;
+  bool wants_values(const Round& round) const override { return static_cast<bool>(round.reply); }
+  void fire(Round& round) override;
+
+  std::deque<std::unique_ptr<Entry>> log_;  ///< From `floor_`, with gaps for those still to come.
+  std::uint64_t floor_ = 0;
+  std::deque<Own> own_;
+  bool doomed_ = false;
+
+  // At the root.
+  std::uint64_t numbered_ = 0;
+  std::uint64_t unanswered_ = 0;
+  std::uint64_t floor_sent_ = 0;
+  Trimming trimming_{*this};
+};
+
+}  // namespace amulet::detail

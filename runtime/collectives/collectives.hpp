@@ -1,0 +1,89 @@
+// A collection's two streams, and the root's desk where broadcasts and inserts are put in order.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "amulet/runtime/collectives/broadcasts.hpp"
+#include "amulet/runtime/collectives/contributions.hpp"
+#include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/objects/insertion.hpp"
+
+namespace amulet::detail {
+
+class Collectives final : public Membership {
+ public:
+  /// A broadcast, or an insert from outside the collection.
+  struct Request {
+    enum class Kind : std::uint8_t { broadcast, doom, insert };
+
+    Kind kind = Kind::broadcast;
+    HandlerId handler = 0;  ///< The method or the constructor.
+    int priority = 0;
+    Reply reply{};
+    std::vector<Key> keys{};
+    int pe = Birth::kAnyPe;
+    int origin = 0;
+    std::uint64_t serial = 0;  ///< Among its origin's requests.
+  };
+
+  /// `members` are those that it is created with.
+  Collectives(Collection& collection, std::uint64_t members);
+
+  /// Sends `request` to the root, which takes each PE's in order.
+  void submit(Request request, KeptBody arguments, Hold sender = {});
+  void receive(Request request, KeptBody arguments);
+  /// A member's child starts at that member's next rounds, and is booked with its next payments.
+  void insert_children(Object& parent, const Request& request, const Body& arguments);
+  /// Tells whoever waits for `request` that its collection is gone.
+  static void refuse(const Request& request);
+
+  /// At the root: has every PE forget a destroyed collection, once nothing of it is under way.
+  void retire_if_done() {
+    if (broadcasts.doomed()) retire_doomed();
+  }
+
+  Stream& stream(Stream::Kind kind) {
+    return kind == Stream::Kind::broadcasts ? static_cast<Stream&>(broadcasts) : contributions;
+  }
+
+  void joined(const Standing& standing) override;
+  void left(const Standing& standing) override;
+  void resigned(const Standing& standing) override;
+  void catch_up(const Key& key) override { broadcasts.catch_up(key); }
+  void prepare_report() override;
+  void report(std::vector<std::string>& lines) override { contributions.report(lines); }
+
+  const TreeLinks tree;
+  Broadcasts broadcasts;
+  Contributions contributions;
+
+ private:
+  struct Origin {
+    std::uint64_t next = 0;
+    std::map<std::uint64_t, std::pair<Request, KeptBody>> early;
+  };
+
+  void retire_doomed();
+  void take(const Request& request, KeptBody arguments);
+  void insert(const Request& request, const Standing& standing, const Body& arguments);
+
+  Collection& collection_;
+  std::uint64_t submitted_ = 0;
+  bool retired_ = false;
+  std::unordered_map<int, Origin> origins_;
+};
+
+inline Collectives& collectives_of(const Collection& collection) {
+  return static_cast<Collectives&>(*collection.membership);
+}
+
+/// Null if the message must wait for its collection, or has outlived it.
+inline Collectives* collectives_for(Pe& pe, const Message& message) {
+  const Collection* collection = pe.service<Collections>().collection_for(message);
+  return collection == nullptr ? nullptr : &collectives_of(*collection);
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,185 @@
+// Takes members' contributions, prompts empty subtrees, and hands out results.
+#include "amulet/runtime/collectives/contributions.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "amulet/runtime/collectives/collectives.hpp"
+#include "amulet/runtime/scheduler/deadlock.hpp"
+#include "amulet/runtime/scheduler/post.hpp"
+
+namespace amulet::detail {
+namespace {
+
+void prompt(Pe& pe, const Message& message, std::uint64_t heard) {
+  if (Collectives* collectives = collectives_for(pe, message)) {
+    collectives->contributions.hear(heard);
+  }
+}
+
+void rounds_have_begun(Pe& pe, const Message& message, std::uint64_t heard) {
+  Collectives* collectives = collectives_for(pe, message);
+  if (collectives == nullptr || heard <= collectives->contributions.heard()) return;
+  collectives->contributions.hear(heard);
+  collectives->contributions.spread_word();
+}
+
+void allreduce_result(Pe& pe, const Message& message, std::uint64_t serial, std::uint64_t round) {
+  if (Collectives* collectives = collectives_for(pe, message)) {
+    collectives->contributions.receive_result(serial, round, message.body);
+  }
+}
+
+void result_arrived(Pe& pe, const Message& message, const Address& address) {
+  if (Collectives* collectives = collectives_for(pe, message)) {
+    collectives->contributions.acknowledge(address);
+  }
+}
+
+/// A round's result on its way to a method of one object.
+struct ReductionResult {
+  struct Fields {
+    std::uint64_t collection;
+    int root;
+    HandlerId method;
+  };
+
+  static void deliver(Pe& pe, const Message& message) {
+    Bytes packed;
+    Object* object = locate(pe, message, packed);
+    if (object == nullptr) return;
+    const auto fields = unpack<Fields>(packed);
+    post<&result_arrived>(pe, fields.root, {.target = fields.collection},
+                          Address{message.target, object->key, {}});
+    const Handler& method = handler_with_id(fields.method);
+    pe.scheduler.enter(object, method);
+    method.as<Method>().invoke(*object, message.body);
+    pe.scheduler.leave();
+  }
+
+  using Label = ReductionResult;
+  static constexpr Handler::Run run = &deliver;
+  static constexpr Method table{};
+};
+
+}  // namespace
+
+Contributions::Contributions(Collection& collection, const TreeLinks& tree)
+    : Stream(collection, tree, Kind::contributions), children_heard_(tree.children.size()) {}
+
+Harvest& Contributions::open(const Object& member, const Handler* kind,
+                             const Recipient& recipient) {
+  if (!recipient.members && recipient.callback.kind == Target::Kind::none) {
+    throw Error("contribute was given an empty Callback");
+  }
+  Round& next = round(member.standing.contributions.next);
+  const std::uint64_t kind_key = kind != nullptr ? kind->key : 0;
+  if (!next.terms) {
+    next.terms.reset(new Terms{{}, kind_key, recipient});
+  } else if (next.terms->kind_key != kind_key || next.terms->recipient != recipient) {
+    next.terms->require(kind_key, recipient);
+  }
+  return next.harvest;
+}
+
+void Contributions::pay(Object& member, FutureBase* waiter) {
+  Cursor& cursor = member.standing.contributions;
+  if (waiter != nullptr) waiters_.emplace_hint(waiters_.end(), cursor.next, Ref(waiter));
+  if (cursor.next >= heard()) hear(cursor.next + 1);
+  Stream::pay(round(cursor.next), cursor);
+}
+
+/// A subtree with members hears of a round from them. One without must be told.
+void Contributions::on_waiting_for_children(std::uint64_t round) {
+  for (std::size_t i = 0; i < children_heard_.size(); ++i) {
+    if (children_heard_[i] > round) continue;
+    children_heard_[i] = heard();
+    post<&prompt>(pe_, tree_.children[i], {.target = collection_.id}, heard());
+  }
+}
+
+void Contributions::on_child_closed(int child, std::uint64_t round) {
+  std::uint64_t& known =
+      children_heard_[std::ranges::find(tree_.children, child) - tree_.children.begin()];
+  known = std::max(known, round + 1);
+  hear(round + 1);
+}
+
+void Contributions::fire(Round& round) {
+  if (!round.harvest.error.empty()) {
+    throw Error(fmt::format("a reduction over {} failed: {}", collection_.class_entry.name(),
+                            round.harvest.error));
+  }
+  KeptBody value = round.harvest.partial ? round.harvest.partial->result() : KeptBody();
+  const Recipient& recipient = round.terms->recipient;
+  if (recipient.members) return receive_result(results_, round.number, value.view());
+  if (recipient.callback.kind != Target::Kind::object) return recipient.callback.fire(value.view());
+  const Address& address = recipient.callback.address;
+  std::deque<Delivery>& queue = deliveries_[{address.collection, address.key}];
+  queue.push_back({recipient.callback, std::move(value)});
+  if (queue.size() == 1) send(queue.front());
+}
+
+void Contributions::send(const Delivery& delivery) {
+  const Head fields(ReductionResult::Fields{collection_.id, pe_.rank,
+                                            handler_with_key(delivery.callback.method_key).id});
+  MethodCall{delivery.callback.address, handler_of<ReductionResult>}.send(delivery.value.view(),
+                                                                          fields.bytes());
+}
+
+void Contributions::acknowledge(const Address& address) {
+  const auto queue = deliveries_.find({address.collection, address.key});
+  queue->second.pop_front();
+  if (!queue->second.empty()) return send(queue->second.front());
+  deliveries_.erase(queue);
+  collectives_of(collection_).retire_if_done();
+}
+
+void Contributions::receive_result(std::uint64_t serial, std::uint64_t round, const Body& result) {
+  post_each<&allreduce_result>(pe_, tree_.children, {.target = collection_.id, .body = result},
+                               serial, round);
+  if (serial != results_) {
+    early_results_.emplace(serial, Result{round, KeptBody(result)});
+    return;
+  }
+  hand_out(round, result);
+  while (const auto next = early_results_.extract(results_)) {
+    hand_out(next.mapped().round, next.mapped().value.view());
+  }
+}
+
+void Contributions::hand_out(std::uint64_t round, const Body& result) {
+  ++results_;
+  while (!waiters_.empty() && waiters_.begin()->first == round) {
+    waiters_.extract(waiters_.begin()).mapped()->accept(result, false);
+  }
+}
+
+void Contributions::spread_word() {
+  if (heard() == 0) return;
+  const Message message{.target = collection_.id};
+  if (!is_root()) post<&rounds_have_begun>(pe_, tree_.parent, message, heard());
+  post_each<&rounds_have_begun>(pe_, tree_.children, message, heard());
+}
+
+void Contributions::report(std::vector<std::string>& lines) const {
+  for (const Object* member : collection_.residents()) {
+    const std::uint64_t next = member->standing.contributions.next;
+    if (next >= heard()) continue;
+    lines.push_back(report_line(
+        collection_.name_of(member->key),
+        fmt::format("on PE {} has not contributed to round {}, as others have", pe_.rank, next)));
+  }
+}
+
+Contribution::Contribution(Object& member, const Handler* kind, const Recipient& recipient)
+    : member_(member),
+      harvest_(&collectives_of(collection_of(member)).contributions.open(member, kind, recipient)) {
+}
+
+void Contribution::pay(FutureBase* waiter) const {
+  collectives_of(collection_of(member_)).contributions.pay(member_, waiter);
+}
+
+}  // namespace amulet::detail

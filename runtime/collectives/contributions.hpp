@@ -1,0 +1,58 @@
+// A collection's rounds of contribute and allreduce, and the delivery of their results in order.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "amulet/runtime/collectives/stream.hpp"
+
+namespace amulet::detail {
+
+class Contributions final : public Stream {
+ public:
+  Contributions(Collection& collection, const TreeLinks& tree);
+
+  Harvest& open(const Object& member, const Handler* kind, const Recipient& recipient);
+  void pay(Object& member, FutureBase* waiter);
+
+  /// `serial` counts the allreduce rounds.
+  void receive_result(std::uint64_t serial, std::uint64_t round, const Body& result);
+  /// At the root: the oldest undelivered result for this object has reached it.
+  void acknowledge(const Address& address);
+
+  /// At the root: whether every member has resigned, and every result has been delivered.
+  bool all_done() { return deliveries_.empty() && round(settled()).ledger.empty(); }
+
+  /// Makes sure that every PE hears of the rounds that any has.
+  void spread_word();
+  void report(std::vector<std::string>& lines) const;
+
+ private:
+  struct Result {
+    std::uint64_t round;
+    KeptBody value;
+  };
+  struct Delivery {
+    Target callback;
+    KeptBody value;
+  };
+
+  bool wants_values(const Round& /*round*/) const override { return true; }
+  void fire(Round& round) override;
+  void on_waiting_for_children(std::uint64_t round) override;
+  void on_child_closed(int child, std::uint64_t round) override;
+  void hand_out(std::uint64_t round, const Body& result);
+  void send(const Delivery& delivery);
+
+  std::vector<std::uint64_t> children_heard_;  ///< What each is known to have heard of.
+  std::multimap<std::uint64_t, Ref<FutureBase>> waiters_;
+  std::map<std::uint64_t, Result> early_results_;
+  std::uint64_t results_ = 0;
+  /// At the root. Messages overtake each other, so an object gets one result at a time.
+  std::map<std::pair<std::uint64_t, Key>, std::deque<Delivery>> deliveries_;
+};
+
+}  // namespace amulet::detail

@@ -1,0 +1,27 @@
+// Runs a payload on one target, and answers for all of them.
+#include "amulet/runtime/collectives/fanout.hpp"
+
+#include <fmt/core.h>
+
+#include "amulet/runtime/scheduler/pe.hpp"
+
+namespace amulet::detail {
+
+void Payload::run(Pe& pe, Object& object, Answers* answers, bool last) {
+  pe.scheduler.enter(&object, *method_);
+  opened().run(object, answers, last);
+  pe.scheduler.leave();
+}
+
+void Payload::answer(Harvest& harvest, const Reply& reply) {
+  if (!harvest.error.empty()) return reply.reject(harvest.error);
+  if (harvest.partial) return reply.send(harvest.partial->result().view());
+  if (harvest.count != 0) return reply.send({});
+  if (const std::optional<KeptBody> identity = opened().identity()) {
+    return reply.send(identity->view());
+  }
+  reply.reject(
+      fmt::format("reduce<{}> has no members, and its operation has no identity", method_->name()));
+}
+
+}  // namespace amulet::detail

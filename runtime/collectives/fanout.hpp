@@ -1,0 +1,81 @@
+// One message's arguments, unpacked once for all its targets on a PE.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "amulet/runtime/collectives/partial.hpp"
+#include "amulet/runtime/objects/object.hpp"
+#include "amulet/runtime/scheduler/future.hpp"
+#include "amulet/runtime/scheduler/reply.hpp"
+
+namespace amulet::detail {
+
+/// Where the results of a call on many targets gather on one PE.
+class Answers {
+ public:
+  /// A coroutine has added its result, and was the last.
+  virtual void frames_ended() = 0;
+
+  void end_frame() {
+    if (--running == 0) frames_ended();
+  }
+
+  Harvest harvest;
+  std::uint64_t running = 0;  ///< Coroutines that have yet to add theirs.
+
+ protected:
+  ~Answers() = default;
+};
+
+/// Coroutines that borrow from it keep it alive.
+class Fanout : public Pooled {
+ public:
+  virtual ~Fanout() = default;
+
+  /// Runs the method on `object`. Without `answers`, its result is dropped and an exception comes
+  /// out. If `last`, by-value arguments are moved, and `spent` is set if there are any.
+  virtual void run(Object& object, Answers* answers, bool last) = 0;
+  /// The result over no members, if there is one.
+  virtual std::optional<KeptBody> identity() const { return KeptBody(); }
+
+  void retain() { ++references_; }
+  void release() {
+    if (--references_ == 0) delete this;
+  }
+
+  bool spent = false;
+
+ private:
+  std::uint64_t references_ = 0;
+};
+
+/// The table of a handler for many targets. `arguments` outlive the call, but not the Fanout.
+using OpenFanout = Fanout* (*)(const KeptBody& arguments);
+
+/// Arguments that are unpacked when first needed, and again if they have been moved from.
+class Payload {
+ public:
+  Payload() = default;
+  Payload(const Handler& method, KeptBody arguments)
+      : method_(&method), arguments_(std::move(arguments)) {}
+
+  const Handler& method() const { return *method_; }
+  Body arguments() const { return arguments_.view(); }
+
+  Fanout& opened() {
+    if (!opened_ || opened_->spent) opened_ = Ref(method_->as<OpenFanout>()(arguments_));
+    return *opened_;
+  }
+  /// Runs it as a method of `object`.
+  void run(Pe& pe, Object& object, Answers* answers, bool last);
+  /// Sends the caller the combined result, the identity or the error.
+  void answer(Harvest& harvest, const Reply& reply);
+
+ private:
+  const Handler* method_ = nullptr;
+  KeptBody arguments_;
+  Ref<Fanout> opened_;
+};
+
+}  // namespace amulet::detail

@@ -1,0 +1,104 @@
+// Broadcasts and inserts, from whichever PE and object asks, once its collection is known there.
+#include "amulet/runtime/collectives/requests.hpp"
+
+#include "amulet/runtime/collectives/collectives.hpp"
+
+namespace amulet::detail {
+namespace {
+
+using Request = Collectives::Request;
+
+Object* running_object(const Pe& pe) { return static_cast<Object*>(pe.scheduler.context().actor); }
+
+void submit(std::uint64_t id, Request request, KeptBody arguments) {
+  Pe& pe = this_pe();
+  auto& all = pe.service<Collections>();
+  Collection* known = all.find(id);
+  Object* sender = running_object(pe);
+  const bool numbered_at_once = known != nullptr && known->blueprint.root == pe.rank;
+  const bool may_leave = sender != nullptr && collection_of(*sender).type.can_travel();
+  Hold hold = may_leave && !numbered_at_once ? Hold(*sender) : Hold();
+  if (known != nullptr) {
+    return collectives_of(*known).submit(std::move(request), std::move(arguments), std::move(hold));
+  }
+  const std::size_t bytes = sizeof(Request) + arguments.view().size();
+  all.when_known(id, [&pe, bytes, request = std::move(request), arguments = std::move(arguments),
+                      hold = std::make_shared<Hold>(std::move(hold))](Collection* collection) {
+    pe.port.refund(bytes);
+    if (collection == nullptr) return Collectives::refuse(request);
+    collectives_of(*collection).submit(request, arguments, std::move(*hold));
+  });
+  pe.port.charge(bytes);
+}
+
+/// A broadcast of the runtime's own, with no arguments.
+template <class Action>
+struct Errand final : Fanout {
+  void run(Object& object, Answers* answers, bool /*last*/) override {
+    Action::run(object, *answers);
+  }
+};
+
+template <class Action>
+struct ErrandEntry {
+  static Fanout* open(const KeptBody& /*arguments*/) { return new Errand<Action>; }
+
+  using Label = Action;
+  static constexpr Handler::Run run = nullptr;
+  static constexpr OpenFanout table = &open;
+};
+
+struct Ready {
+  static void run(Object& /*object*/, Answers& answers) { ++answers.harvest.count; }
+};
+
+struct DestroyAll {
+  static void run(Object& object, Answers& answers) {
+    ++answers.running;
+    object.extras().on_death.emplace_back([&answers] {
+      ++answers.harvest.count;
+      answers.end_frame();
+    });
+    request_destruction(object);
+  }
+};
+
+}  // namespace
+
+void broadcast(std::uint64_t collection, const Handling& handling, const Handler& method,
+               KeptBody arguments, const Reply& reply) {
+  submit(collection, {.handler = method.id, .priority = handling.priority, .reply = reply},
+         std::move(arguments));
+}
+
+Future<void> insert_elements(std::uint64_t collection, std::vector<Key> keys, int pe, int priority,
+                             const Handler& constructor, KeptBody arguments) {
+  auto [future, reply] = expect_many("insert", keys.size());
+  if (keys.empty()) return std::move(future);
+  Request request{Request::Kind::insert, constructor.id, priority, reply, std::move(keys), pe};
+  Object* parent = running_object(this_pe());
+  if (parent != nullptr && parent->identity().id == collection) {
+    collectives_of(collection_of(*parent)).insert_children(*parent, request, arguments.view());
+  } else {
+    submit(collection, std::move(request), std::move(arguments));
+  }
+  return std::move(future);
+}
+
+Future<void> await_members(std::uint64_t collection) {
+  auto [future, reply] = expect<void>("ready");
+  broadcast(collection, {}, handler_of<ErrandEntry<Ready>>, {}, reply);
+  return std::move(future);
+}
+
+Future<void> destroy_collection(std::uint64_t collection) {
+  auto [future, reply] = expect<void>("destroy");
+  submit(collection,
+         {.kind = Request::Kind::doom,
+          .handler = handler_of<ErrandEntry<DestroyAll>>.id,
+          .reply = reply},
+         {});
+  return std::move(future);
+}
+
+}  // namespace amulet::detail

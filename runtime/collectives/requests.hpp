@@ -1,0 +1,68 @@
+// What the typed proxies ask of the collectives layer.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "amulet/runtime/collectives/partial.hpp"
+#include "amulet/runtime/collectives/target.hpp"
+#include "amulet/runtime/objects/blueprint.hpp"
+#include "amulet/runtime/objects/delivery.hpp"
+
+namespace amulet::detail {
+
+/// Fills in the blueprint's id and root, and returns the id. Without a constructor it starts empty.
+std::uint64_t create_collection(Blueprint blueprint, const Handler* constructor,
+                                const Body& arguments, int priority);
+
+/// `method`'s table is an OpenFanout. With `reply`, the members' results are gathered for it.
+void broadcast(std::uint64_t collection, const Handling& handling, const Handler& method,
+               KeptBody arguments, const Reply& reply);
+
+/// The same for the members with these keys.
+void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>> keys,
+               const Handling& handling, const Handler& method, KeptBody arguments,
+               const Reply& reply);
+
+/// `pe` is a PE or Birth::kAnyPe.
+Future<void> insert_elements(std::uint64_t collection, std::vector<Key> keys, int pe, int priority,
+                             const Handler& constructor, KeptBody arguments);
+
+/// Ready when every member that exists now has been constructed.
+Future<void> await_members(std::uint64_t collection);
+/// Ready when every member has been destroyed.
+Future<void> destroy_collection(std::uint64_t collection);
+
+/// Where a round's result goes.
+struct Recipient {
+  Target callback{};
+  bool members = false;  ///< Instead, to each member's future.
+
+  friend bool operator==(const Recipient&, const Recipient&) = default;
+};
+
+/// One member's part in its next round. The caller adds the value to `harvest()`, and then pays.
+class Contribution {
+ public:
+  /// `kind` is that of the value's Partial, or null for no value. Throws on a mismatch.
+  Contribution(Object& member, const Handler* kind, const Recipient& recipient);
+
+  Harvest& harvest() const { return *harvest_; }
+  void pay(FutureBase* waiter = nullptr) const;
+  /// For a recipient of `members`.
+  template <class V>
+  Future<V> pay_and_wait() const {
+    auto* state = new RemoteState<V>("allreduce");
+    Future<V> future(state);
+    pay(state);
+    return future;
+  }
+
+ private:
+  Object& member_;
+  Harvest* harvest_;
+};
+
+}  // namespace amulet::detail

@@ -1,0 +1,201 @@
+// Closes, reports, settles and fires rounds.
+#include "amulet/runtime/collectives/stream.hpp"
+
+#include <algorithm>
+
+#include "amulet/runtime/collectives/collectives.hpp"
+#include "amulet/runtime/scheduler/post.hpp"
+
+namespace amulet::detail {
+namespace {
+
+void round_report(Pe& pe, const Message& message, const Stream::Report& report) {
+  if (Collectives* collectives = collectives_for(pe, message)) {
+    collectives->stream(report.kind).add_report(report, message.body.bytes);
+  }
+}
+
+const Handler* kind_with_key(std::uint64_t key) {
+  return key == 0 ? nullptr : &handler_with_key(key);
+}
+
+}  // namespace
+
+void Terms::require(std::uint64_t other_kind, const Recipient& other_recipient) const {
+  if (kind_key != other_kind) reject_operation(kind_with_key(kind_key), kind_with_key(other_kind));
+  if (recipient.members != other_recipient.members) {
+    throw Error("members gave one round mismatched operations: contribute and allreduce");
+  }
+  if (recipient != other_recipient) throw Error("members gave one round mismatched callbacks");
+}
+
+void Round::frames_ended() { stream.touch(*this); }
+
+Stream::Stream(Collection& collection, const TreeLinks& tree, Kind kind)
+    : collection_(collection), pe_(collection.pe), tree_(tree), kind_(kind) {}
+
+Round* Stream::find(std::uint64_t number) const {
+  Round* recent = recent_[number % recent_.size()];
+  if (recent != nullptr && recent->number == number) return recent;
+  const auto found = rounds_.find(number);
+  return found == rounds_.end() ? nullptr : found->second.get();
+}
+
+Round& Stream::find_or_add(std::uint64_t number) {
+  std::unique_ptr<Round>& kept = rounds_[number];
+  if (!kept) kept = std::make_unique<Round>(*this, number, number < closed_);
+  return *(recent_[number % recent_.size()] = kept.get());
+}
+
+void Stream::erase(const Round& round) {
+  const std::uint64_t number = round.number;
+  if (recent_[number % recent_.size()] == &round) recent_[number % recent_.size()] = nullptr;
+  rounds_.erase(number);
+}
+
+std::vector<std::uint64_t> Stream::numbers() const {
+  std::vector<std::uint64_t> all;
+  for (const auto& [number, round] : rounds_) all.push_back(number);
+  std::ranges::sort(all);
+  return all;
+}
+
+void Stream::touch(Round& round) {
+  if (!std::exchange(round.listed, true)) touched_.push_back(&round);
+  pe_.scheduler.soon(*this);
+}
+
+void Stream::leave(std::uint64_t next) {
+  --residents_;
+  Round& left = round(next);
+  if (--left.residents == 0 && next < heard_) touch(left);
+}
+
+void Stream::resign(const Cursor& cursor) {
+  Round& unpaid = round(cursor.next);
+  unpaid.ledger.pay(cursor, false);
+  if (cursor.next < closed_ || leaking_) touch(unpaid);
+}
+
+void Stream::hear(std::uint64_t count) {
+  if (count <= heard_) return;
+  heard_ = count;
+  pe_.scheduler.soon(*this);
+}
+
+void Stream::leak() {
+  leaking_ = true;
+  for (const std::uint64_t number : numbers()) touch(round(number));
+}
+
+void Stream::add_report(const Report& report, Bytes values) {
+  if (is_root() && report.round < settled_ && find(report.round) == nullptr) return;
+  Round& reported = round(report.round);
+  reported.ledger.add(report.ledger);
+  if (!values.empty()) {
+    Harvest harvest;
+    bool has_terms = false;
+    Unpacker unpacker(values);
+    unpacker | harvest | has_terms;
+    if (has_terms) {
+      auto terms = std::make_unique<Terms>();
+      unpacker | *terms;
+      if (reported.terms) reported.terms->require(terms->kind_key, terms->recipient);
+      reported.terms = std::move(terms);
+    }
+    reported.harvest.merge(harvest);
+  }
+  if (report.closes) {
+    ++reported.closed_children;
+    on_child_closed(report.sender, report.round);
+  }
+  if (report.closes_values) ++reported.children_with_values_closed;
+  touch(reported);
+}
+
+void Stream::run() {
+  while (residents_ != 0) {
+    const Round* lowest = find(lowest_);
+    if (lowest != nullptr && lowest->residents != 0) break;
+    ++lowest_;
+  }
+  close_rounds();
+  if (is_root()) settle();
+  // A round that a resident still owes stays listed, since that resident may be at a lower one.
+  std::erase_if(touched_, [&](Round* round) {
+    if (round->number >= closed_ && !leaking_) {
+      round->listed = false;
+      return true;
+    }
+    if (!is_root()) return report(*round);
+    conclude(*round);
+    return true;
+  });
+  if (is_root()) collectives_of(collection_).retire_if_done();
+}
+
+void Stream::close_rounds() {
+  while (closed_ < heard_ && !owed_here(closed_)) {
+    Round& oldest = round(closed_);
+    if (oldest.closed_children < tree_.children.size()) return on_waiting_for_children(closed_);
+    oldest.closure_unreported = true;
+    ++closed_;
+    if (!std::exchange(oldest.listed, true)) touched_.push_back(&oldest);
+  }
+}
+
+/// Returns whether there is nothing more to do until the round is touched again.
+bool Stream::report(Round& round) {
+  if (owed_here(round.number) && !round.closure_unreported && !leaking_) return false;
+  const bool is_closed = round.number < closed_;
+  const bool values_ready =
+      is_closed && round.running == 0 &&
+      (round.values_closed || round.children_with_values_closed == tree_.children.size());
+  const Report report{.round = round.number,
+                      .kind = kind_,
+                      .closes = std::exchange(round.closure_unreported, false),
+                      .closes_values = values_ready && !std::exchange(round.values_closed, true),
+                      .sender = pe_.rank,
+                      .ledger = std::exchange(round.ledger, {})};
+  Message message{.target = collection_.id};
+  if ((values_ready || leaking_) && round.harvest.count != 0) {
+    const Harvest harvest = std::exchange(round.harvest, {});
+    const KeptBody values =
+        round.terms ? pack_body(harvest, true, *round.terms) : pack_body(harvest, false);
+    message.body = values.view();
+    post<&round_report>(pe_, tree_.parent, message, report);
+  } else if (report.closes || report.closes_values || !report.ledger.empty()) {
+    post<&round_report>(pe_, tree_.parent, message, report);
+  }
+  round.listed = false;
+  if (values_ready && round.residents == 0) erase(round);
+  return true;
+}
+
+void Stream::settle() {
+  const std::uint64_t before = settled_;
+  while (settled_ < closed_ && round(settled_).ledger.balanced()) {
+    Round& oldest = round(settled_++);
+    expect(settled_, oldest.ledger.takers());
+    if (!std::exchange(oldest.listed, true)) touched_.push_back(&oldest);
+  }
+  if (settled_ == before) return;
+  if (touched_.size() > 1) std::ranges::sort(touched_, {}, &Round::number);  // To fire in order.
+  on_settled();
+}
+
+void Stream::conclude(Round& round) {
+  round.listed = false;
+  const bool is_settled = round.number < settled_;
+  if (is_settled && !wants_values(round)) return erase(round);
+  if (is_settled && round.harvest.count == round.ledger.takers()) {
+    fire(round);
+    return erase(round);
+  }
+  if (leaking_ && round.reply) {
+    round.reply.report_progress(round.harvest.count,
+                                round.ledger.takers() + round.ledger.outstanding());
+  }
+}
+
+}  // namespace amulet::detail
