@@ -1,0 +1,23 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+# <amulet/amulet.hpp>
+cc_library(
+    name = "amulet",
+    hdrs = ["amulet.hpp"],
+    include_prefix = "amulet",
+    deps = [
+        "//comlib",
+        "//runtime/api",
+    ],
+)
+
+# <amulet/mpi.hpp>, for a program that calls MPI itself.
+cc_library(
+    name = "mpi",
+    deps = [
+        ":amulet",
+        "//runtime/api:mpi_header",
+    ],
+)

@@ -1,0 +1,20 @@
+// All of Amulet, but for use inside an MPI program, which is in <amulet/mpi.hpp>.
+#pragma once
+
+#include "amulet/comlib/comlib.hpp"
+#include "amulet/pup/boost.hpp"
+#include "amulet/pup/pup.hpp"
+#include "amulet/runtime/api/array.hpp"
+#include "amulet/runtime/api/callback.hpp"
+#include "amulet/runtime/api/element.hpp"
+#include "amulet/runtime/api/group.hpp"
+#include "amulet/runtime/api/print.hpp"
+#include "amulet/runtime/api/run.hpp"
+#include "amulet/runtime/api/shared.hpp"
+#include "amulet/runtime/api/spawn.hpp"
+#include "amulet/runtime/balance/balance.hpp"
+#include "amulet/runtime/checkpoint/checkpoint.hpp"
+#include "amulet/runtime/objects/inbox.hpp"
+#include "amulet/runtime/scheduler/combinators.hpp"
+#include "amulet/runtime/scheduler/waiting.hpp"
+#include "amulet/runtime/trace/trace.hpp"

@@ -1,0 +1,8 @@
+load("//bazel:rules.bzl", "amulet_binary")
+
+amulet_binary(
+    name = "hello",
+    srcs = ["hello.cpp"],
+    visibility = ["//visibility:public"],
+    deps = ["//:amulet"],
+)

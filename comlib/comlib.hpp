@@ -1,0 +1,2 @@
+// Communication strategies.
+#pragma once

@@ -1,0 +1,84 @@
+// Callback<Args...>, something to call later from anywhere, and Promise<T>, one that can be
+// awaited.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+#include "amulet/runtime/api/signature.hpp"
+#include "amulet/runtime/collectives/target.hpp"
+#include "amulet/runtime/scheduler/future.hpp"
+#include "amulet/runtime/scheduler/reply.hpp"
+
+namespace amulet {
+
+/// A value that can be sent, stored and checkpointed. `Args` are owning types: a method that takes
+/// a span or a string_view gives a callback of a vector or a string.
+template <class... Args>
+class Callback {
+ public:
+  Callback() = default;
+  explicit Callback(detail::Target target) : target_(std::move(target)) {}
+
+  /// Sends a message, and so returns before the target runs.
+  template <class... Values>
+  void operator()(Values&&... values) const {
+    if constexpr (detail::check_arguments(detail::Types<Args...>{}, detail::Types<Values...>{})) {
+      target_.fire(detail::pack_body(detail::stage<Args>(std::forward<Values>(values))...).view());
+    }
+  }
+
+  explicit operator bool() const { return target_.kind != detail::Target::Kind::none; }
+  friend bool operator==(const Callback&, const Callback&) = default;
+  friend const detail::Target& target_of(const Callback& callback) { return callback.target_; }
+
+  void pup(auto& p) { p | target_; }
+
+ private:
+  detail::Target target_;
+};
+
+namespace detail {
+
+template <class... P>
+Callback<Wire<P>...> callback_for(Types<P...> /*parameters*/, Target target) {
+  return Callback<Wire<P>...>(std::move(target));
+}
+
+}  // namespace detail
+
+/// Gets its value once, from `set_value` or from its callback. It stays on the PE that made it, and
+/// its callback still works after the Promise itself is gone.
+template <class T = void>
+class Promise {
+ public:
+  Promise() : state_(new detail::RemoteState<T>("a Promise")) {}
+  Promise(Promise&&) noexcept = default;
+  Promise& operator=(Promise&&) noexcept = default;
+
+  Future<T> future() const { return Future<T>(state_.get()); }
+
+  auto callback() {
+    if (!reply_) reply_ = detail::expect_reply(*state_);
+    const detail::Target target{.kind = detail::Target::Kind::promise, .promise = reply_};
+    if constexpr (std::is_void_v<T>) {
+      return Callback<>(target);
+    } else {
+      return Callback<T>(target);
+    }
+  }
+
+  /// The awaiter resumes after the calling method has returned or suspended.
+  template <class... Value>
+    requires(sizeof...(Value) == (std::is_void_v<T> ? 0 : 1))
+  void set_value(Value&&... value) {
+    state_->set(std::forward<Value>(value)...);
+    if (reply_) detail::forget_reply(reply_);
+  }
+
+ private:
+  detail::Ref<detail::FutureState<T>> state_;
+  detail::Reply reply_;
+};
+
+}  // namespace amulet

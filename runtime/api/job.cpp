@@ -1,0 +1,91 @@
+// Builds a process's PEs, and runs them.
+#include "amulet/runtime/api/job.hpp"
+
+#include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/objects/migration.hpp"
+#include "amulet/runtime/scheduler/message_log.hpp"
+#include "amulet/runtime/scheduler/post.hpp"
+
+namespace amulet::detail {
+namespace {
+
+/// Its name is what errors and reports call the program's own task.
+void main(Pe& pe, const Message& message) {
+  pe.scheduler.enter(nullptr, pe.scheduler.handler(message.handler));
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  (*reinterpret_cast<const std::function<void()>*>(message.target))();
+  pe.scheduler.leave();
+}
+
+/// The calling thread is a PE for this long, and then none.
+struct Visiting {
+  explicit Visiting(Pe* pe) { current_pe = pe; }
+  ~Visiting() { current_pe = nullptr; }
+};
+
+}  // namespace
+
+Job::Job(Settings settings) : settings_(std::move(settings)) {
+  if (current_pe != nullptr) throw Error("a job cannot be started from inside another");
+  settings_.machine.digest = handlers_digest();
+  machine_ = Machine::start(settings_.machine);
+  const Topology& topology = machine_->topology();
+  const bool simulated = settings_.machine.simulate.has_value();
+  settings_.scheduler.bundles_expected = !simulated && topology.num_processes() > 1 &&
+                                         (settings_.machine.mpi_only || topology.num_hosts() > 1);
+  for (const auto& extension : settings_.extensions) extension->prepare(*machine_);
+  for (int i = 0; i < machine_->local_pes(); ++i) {
+    const int rank = machine_->first_pe() + i;
+    if (i % topology.pes_per_process() == 0) {
+      processes_.emplace_back(topology, settings_.scheduler, simulated);
+    }
+    equip(*pes_.emplace_back(
+        std::make_unique<Pe>(rank, processes_.back(), machine_->transport(rank))));
+  }
+}
+
+Job::~Job() {
+  // A process's first PE holds what the others share.
+  while (!pes_.empty()) pes_.pop_back();
+}
+
+void Job::equip(Pe& pe) const {
+  const Visiting visiting(&pe);
+  pe.add_service<Collections>(settings_.objects);
+  if (settings_.scheduler.chaos) pe.add_service<ForcedMigrations>();
+  if (settings_.log_messages) pe.add_service<MessageLog>();
+  for (const auto& extension : settings_.extensions) extension->equip(pe);
+}
+
+std::optional<Outcome> Job::run(Start where, const std::function<void()>& start) {
+  if (current_pe != nullptr) throw Error("a job cannot be run from inside a method or a task");
+  std::vector<Worker*> workers;
+  for (const std::unique_ptr<Pe>& pe : pes_) {
+    workers.push_back(&pe->scheduler);
+    const int period = where == Start::on_first_pe ? pe->num_pes : pe->topology().pes_per_process();
+    if (pe->rank % period != 0) continue;
+    pe->scheduler.send(pe->rank, {.handler = handler_of<Raw<&main>>.id,
+                                  .target = reinterpret_cast<std::uintptr_t>(&start)});
+  }
+  const Visiting visiting(pes_.front().get());
+  machine_->run(workers);
+  return pes_.front()->service<Shutdown>().outcome();
+}
+
+Outcome Job::finish(Outcome outcome) {
+  for (const auto& extension : settings_.extensions) {
+    try {
+      extension->finish(*machine_, pes_, outcome);
+    } catch (const Error& error) {
+      if (!outcome.error.empty()) outcome.error += '\n' + std::string(error.what());
+      outcome.merge({1, error.what()});
+    }
+  }
+  return outcome;
+}
+
+Outcome Job::run_to_end(const std::function<void()>& start) {
+  return finish(run(Start::on_first_pe, start).value_or(Outcome{}));
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,83 @@
+// The verbs that arrays, groups and sections share.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+#include "amulet/runtime/api/proxy.hpp"
+#include "amulet/runtime/collectives/requests.hpp"
+
+namespace amulet::detail {
+
+/// `Self` has `dispatch(method, arguments, reply)`.
+template <class T, class Self>
+class Many {
+ public:
+  /// Runs `M` once on every member.
+  template <auto M, class... Args>
+  void broadcast(Args&&... args) const {
+    if constexpr (check_send<T, M, Args...>()) {
+      self().dispatch(handler_of<FanoutEntry<T, M, NoAnswer>>,
+                      pack_for(ParametersOf<M>{}, NoAnswer{}, std::forward<Args>(args)...), {});
+    }
+  }
+
+  /// The same, with a future that is ready when all have finished. It throws if any did.
+  template <auto M, class... Args>
+  Future<void> call(Args&&... args) const {
+    if constexpr (check_send<T, M, Args...>()) {
+      return gather<void, M>("call", Completion{}, std::forward<Args>(args)...);
+    } else {
+      return {};
+    }
+  }
+
+  /// The same, with the members' results combined by `op`.
+  template <auto M, class Op, class... Args>
+  Future<ResultOfMethod<M>> reduce(const Op& op, Args&&... args) const {
+    if constexpr (check_reduce<M, Op, Args...>()) {
+      return gather<ResultOfMethod<M>, M>("reduce", op, std::forward<Args>(args)...);
+    } else {
+      return {};
+    }
+  }
+
+  [[nodiscard]] Self with(Priority priority) const {
+    Self changed = self();
+    changed.handling_.priority = priority.value;
+    return changed;
+  }
+
+ protected:
+  Many() = default;  // NOLINT(bugprone-crtp-constructor-accessibility): WholeProxy lies between.
+
+  Handling handling_;
+
+ private:
+  const Self& self() const { return static_cast<const Self&>(*this); }
+
+  template <auto M, class Op, class... Args>
+  static consteval bool check_reduce() {
+    if constexpr (!check_call<T, M, Args...>()) {
+      return false;
+    } else if constexpr (std::is_void_v<ResultOfMethod<M>>) {
+      static_assert(
+          !std::is_void_v<ResultOfMethod<M>>,
+          "amulet: reduce needs a method that returns a value; use call to wait for all.");
+      return false;
+    } else {
+      return check_values<std::decay_t<Op>>();
+    }
+  }
+
+  template <class Result, auto M, class Op, class... Args>
+  Future<Result> gather(const char* verb, const Op& op, Args&&... args) const {
+    const Handler& method = handler_of<FanoutEntry<T, M, Op>>;
+    KeptBody arguments = pack_for(ParametersOf<M>{}, op, std::forward<Args>(args)...);
+    auto [future, reply] = expect<Result>(verb, &method);
+    self().dispatch(method, std::move(arguments), reply);
+    return std::move(future);
+  }
+};
+
+}  // namespace amulet::detail

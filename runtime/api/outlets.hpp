@@ -1,0 +1,81 @@
+// Where a method's result goes, whether it returns at once or is a coroutine.
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+#include "amulet/runtime/collectives/fanout.hpp"
+#include "amulet/runtime/scheduler/reply.hpp"
+#include "amulet/runtime/scheduler/task.hpp"
+
+namespace amulet::detail {
+
+// Each is called with a function that returns the result or throws.
+
+/// Nobody waits, so an exception ends the job.
+struct Nowhere {
+  void operator()(const auto& produce) const { static_cast<void>(produce()); }
+};
+
+template <class Result>
+struct ToCaller {
+  void operator()(const auto& produce) const {
+    try {
+      if constexpr (std::is_void_v<Result>) {
+        produce();
+        emit(reply);
+      } else {
+        emit(reply, stage<Result>(produce()));
+      }
+    } catch (...) {
+      reply.reject(explain_thrown());
+    }
+  }
+
+  Reply reply;
+};
+
+/// In place of an operation: `broadcast` wants nothing back, and `call` only to know that all ran.
+struct NoAnswer {};
+struct Completion {};
+
+template <class Op, class Result>
+struct ToAnswers {
+  void operator()(const auto& produce) const {
+    try {
+      if constexpr (std::is_same_v<Op, Completion>) {
+        static_cast<void>(produce());
+        ++answers.harvest.count;
+      } else {
+        answers.harvest.add(op, to_wire<Result>(produce()));
+      }
+    } catch (...) {
+      answers.harvest.add_failure(explain_thrown());
+    }
+    if (is_frame) answers.end_frame();
+  }
+
+  Answers& answers;
+  const Op& op;
+  bool is_frame;
+};
+
+/// A coroutine method, with whatever its parameters refer to.
+template <class R, class Kept, class Outlet>
+class MethodActivity final : public TaskActivity<R> {
+ public:
+  /// `keep` builds the arguments in place.
+  MethodActivity(const auto& keep, const Outlet& outlet) : kept(keep()), outlet_(outlet) {}
+  ~MethodActivity() override { this->drop_frame(); }
+
+  Kept kept;
+
+ private:
+  void deliver_result() override {
+    outlet_([this] { return this->take(); });
+  }
+
+  Outlet outlet_;
+};
+
+}  // namespace amulet::detail

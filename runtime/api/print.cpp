@@ -1,0 +1,20 @@
+// Hands text to this PE's output, or outside a job to stdout.
+#include "amulet/runtime/api/print.hpp"
+
+#include <cstdio>
+
+#include "amulet/runtime/scheduler/output.hpp"
+
+namespace amulet {
+
+void detail::write_output(std::string_view text) {
+  if (current_pe != nullptr) return current_pe->service<Output>().write(text);
+  std::fwrite(text.data(), 1, text.size(), stdout);
+}
+
+void flush() {
+  if (detail::current_pe != nullptr) return detail::current_pe->service<detail::Output>().flush();
+  std::fflush(stdout);
+}
+
+}  // namespace amulet

@@ -1,0 +1,23 @@
+// The job's standard output.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string_view>
+
+namespace amulet {
+namespace detail {
+void write_output(std::string_view text);
+}
+
+/// Formats as {fmt} and std::format do. Lines from different PEs never mix: what follows the last
+/// newline waits for the rest of its line.
+template <class... Args>
+void print(fmt::format_string<Args...> format, Args&&... args) {
+  detail::write_output(fmt::vformat(format, fmt::make_format_args(args...)));
+}
+
+/// Lets go of this PE's unfinished line, such as a prompt or a progress bar.
+void flush();
+
+}  // namespace amulet

@@ -1,0 +1,2 @@
+// Load balancing.
+#pragma once

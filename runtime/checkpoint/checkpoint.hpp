@@ -1,0 +1,2 @@
+// Checkpoints.
+#pragma once

@@ -1,0 +1,2 @@
+// Statistics, traces and reports.
+#pragma once
