@@ -1,0 +1,23 @@
+load("//bazel:rules.bzl", "amulet_binary", "joined_sources")
+
+package(default_visibility = ["//visibility:public"])
+
+BENCH_SRCS, BENCH_SOURCES = joined_sources("bench", [
+    "collective_workloads.cpp",
+    "main.cpp",
+    "message_workloads.cpp",
+    "object_workloads.cpp",
+])
+
+amulet_binary(
+    name = "bench",
+    srcs = BENCH_SRCS + ["workload.hpp"],
+    deps = BENCH_SOURCES + ["//:amulet"],
+)
+
+amulet_binary(
+    name = "mpi_bench",
+    srcs = ["mpi_bench.cpp"],
+    linkopts = ["-lfmt"],
+    deps = ["@mpi"],
+)

@@ -1,0 +1,51 @@
+// What the workloads share: their signatures, a stopwatch, and the result line.
+#pragma once
+
+#include <amulet/amulet.hpp>
+#include <chrono>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace bench {
+
+using Numbers = std::vector<std::int64_t>;
+
+amulet::Task<> ring(Numbers numbers);
+amulet::Task<> pingpong(Numbers numbers);
+amulet::Task<> flood(Numbers numbers);
+amulet::Task<> stencil(Numbers numbers);
+amulet::Task<> allreduce(Numbers numbers);
+amulet::Task<> broadcast(Numbers numbers);
+amulet::Task<> migrate(Numbers numbers);
+amulet::Task<> create(Numbers numbers);
+amulet::Task<> fib(Numbers numbers);
+
+class Stopwatch {
+ public:
+  double nanoseconds_each(std::int64_t count) const {
+    const std::chrono::duration<double, std::nano> elapsed = amulet::now() - start_;
+    return elapsed.count() / static_cast<double>(count);
+  }
+
+ private:
+  amulet::Duration start_ = amulet::now();
+};
+
+inline void report(std::string_view workload, double value, std::string_view unit) {
+  amulet::print("RESULT {} {:.1f} {}\n", workload, value, unit);
+}
+
+template <class T>
+void require_equal(std::string_view what, const T& found, const std::type_identity_t<T>& wanted) {
+  if (found != wanted) throw amulet::Error(fmt::format("{} is {}, not {}", what, found, wanted));
+}
+
+template <class T, class... Args>
+amulet::Task<amulet::Array<T>> make_array(std::int64_t size, Args... args) {
+  const auto array = amulet::Array<T>::create(static_cast<int>(size), args...);
+  co_await array.ready();
+  co_return array;
+}
+
+}  // namespace bench
