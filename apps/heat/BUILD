@@ -1,0 +1,25 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//bazel:rules.bzl", "amulet_binary")
+
+package(default_visibility = ["//visibility:public"])
+
+# The numerics alone, with no Amulet in them.
+cc_library(
+    name = "patch",
+    hdrs = ["patch.hpp"],
+)
+
+amulet_binary(
+    name = "heat",
+    srcs = [
+        "heat.cpp",
+        "picture.hpp",
+    ],
+    copts = ["-ffp-contract=off"],  # Fused and plain arithmetic round differently.
+    linkopts = ["-lstb"],
+    deps = [
+        ":patch",
+        "//:amulet",
+        "//apps/common",
+    ],
+)

@@ -1,0 +1,133 @@
+// Heat flow across a square plate, cut into tiles that trade their edges at each step.
+#include <algorithm>
+#include <amulet/amulet.hpp>
+#include <cerrno>
+#include <chrono>
+#include <system_error>
+
+#include "apps/common/command_line.hpp"
+#include "apps/heat/patch.hpp"
+#include "apps/heat/picture.hpp"
+
+namespace heat {
+namespace {
+
+class Tile : public amulet::Element<Tile, amulet::Index<2>> {
+ public:
+  Tile() = default;
+  explicit Tile(int size) : patch_(size, share(size, 0), share(size, 1)) {}
+
+  amulet::Inbox<Side, std::vector<double>> halo;
+
+  amulet::Task<> advance(std::int64_t first, std::int64_t end) {
+    const auto neighbours = find_neighbours();
+    for (std::int64_t step = first; step < end; ++step) {
+      for (const auto& [side, tile] : neighbours) {
+        tile.send<&Tile::halo>(amulet::Tag{step}, opposite(side), patch_.edge(side));
+      }
+      for (std::size_t left = neighbours.size(); left > 0; --left) {
+        const auto [side, edge] = co_await halo.receive(amulet::Tag{step});
+        patch_.set_ghosts(side, edge);
+      }
+      patch_.step();
+    }
+  }
+
+  double error(std::int64_t steps) const { return patch_.error(steps); }
+  std::uint64_t checksum() const { return patch_.checksum(); }
+  std::vector<Piece> draw(int size) const { return {piece_of(patch_, size)}; }
+
+  void pup(auto& p) { p | patch_; }
+
+ private:
+  Range share(int size, int axis) const {
+    return Range::share(size, my_index()[axis], my_array().shape()[axis]);
+  }
+
+  std::vector<std::pair<Side, amulet::Proxy<Tile>>> find_neighbours() const {
+    const auto tiles = my_array();
+    const auto [row, column] = my_index();
+    const auto [rows, columns] = tiles.shape();
+    std::vector<std::pair<Side, amulet::Proxy<Tile>>> found;
+    if (row > 0) found.emplace_back(Side::north, tiles[{row - 1, column}]);
+    if (row + 1 < rows) found.emplace_back(Side::south, tiles[{row + 1, column}]);
+    if (column > 0) found.emplace_back(Side::west, tiles[{row, column - 1}]);
+    if (column + 1 < columns) found.emplace_back(Side::east, tiles[{row, column + 1}]);
+    return found;
+  }
+
+  Patch patch_;
+};
+
+struct Run {
+  int size = 1024;
+  int tiles = 8;
+  std::int64_t steps = 1000;
+  std::string png;
+
+  amulet::Array<Tile> plate;
+  std::int64_t step = 0;
+};
+
+/// Returns an exit code if there is nothing to run.
+std::optional<int> read_arguments(const amulet::Arguments& args, Run& run) {
+  apps::CommandLine line("heat", "Solves the heat equation on a square, and checks the result.");
+  line.number("size", "N", run.size, "grid points along a side", 1, 1 << 24);
+  line.number("tiles", "T", run.tiles, "tiles along a side; more than N means N", 1);
+  line.number("steps", "S", run.steps, "time steps", 0);
+  line.text("png", "FILE", run.png, "draw the final temperatures");
+  if (const auto exit_code = line.parse(args)) return exit_code;
+  run.tiles = std::min(run.tiles, run.size);
+  return std::nullopt;
+}
+
+amulet::Task<> advance(Run& run) {
+  const bool watched = apps::on_terminal();
+  const std::int64_t stride = watched ? run.steps / 100 + 1 : run.steps;
+  while (run.step < run.steps) {
+    const std::int64_t end = run.step + std::min(stride, run.steps - run.step);
+    co_await run.plate.call<&Tile::advance>(run.step, end);
+    run.step = end;
+    if (watched) {
+      amulet::print("\rstep {} of {}{}", run.step, run.steps, run.step == run.steps ? "\n" : "");
+      amulet::flush();
+    }
+  }
+}
+
+amulet::Task<int> report(const Run& run) {
+  const double error = co_await run.plate.reduce<&Tile::error>(amulet::op::max, run.step);
+  const double bound = error_bound(run.size, run.step);
+  amulet::print("error {:.3e} (the scheme allows {:.3e})\n", error, bound);
+  amulet::print("checksum {}\n", co_await run.plate.reduce<&Tile::checksum>(amulet::op::sum));
+  if (!run.png.empty()) {
+    const auto pieces = co_await run.plate.reduce<&Tile::draw>(amulet::op::concat, run.size);
+    if (!write_png(run.png, pieces, run.size)) {
+      const std::string cause = std::generic_category().message(errno);
+      fmt::print(stderr, "heat: cannot write {}: {}\n", run.png, cause);
+      co_return 1;
+    }
+  }
+  if (error <= bound) co_return 0;
+  fmt::print(stderr, "heat: the result is too far from the analytic solution\n");
+  co_return 1;
+}
+
+amulet::Task<int> solve(amulet::Arguments args) {
+  Run run;
+  if (const auto exit_code = read_arguments(args, run)) co_return *exit_code;
+  run.plate = amulet::Array<Tile>::create({run.tiles, run.tiles}, run.size);
+  co_await run.plate.ready();
+  amulet::print("{0} x {0} points in {1} x {1} tiles, {2} steps\n", run.size, run.tiles, run.steps);
+
+  const auto start = std::chrono::steady_clock::now();
+  co_await advance(run);
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  amulet::print("seconds {:.3f}\n", elapsed.count());
+  co_return co_await report(run);
+}
+
+}  // namespace
+}  // namespace heat
+
+int main(int argc, char** argv) { return amulet::run(argc, argv, heat::solve); }
