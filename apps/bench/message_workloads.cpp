@@ -113,8 +113,7 @@ class Point : public amulet::Element<Point> {
 amulet::Task<> ring(Numbers numbers) {
   const auto count = static_cast<int>(numbers[0]);
   const std::int64_t laps = numbers[1];
-  const auto runners = amulet::Array<Runner>::create(with(amulet::OnPe{0}), count, count);
-  co_await runners.ready();
+  const auto runners = co_await make_array<Runner>(count, count);
   const Stopwatch stopwatch;
   amulet::Promise<> done;
   runners[0].send<&Runner::start>(count * laps, done.callback());

@@ -9,11 +9,13 @@
 #include "amulet/runtime/api/outlets.hpp"
 #include "amulet/runtime/api/signature.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
+#include "amulet/runtime/scheduler/shortcut.hpp"
 
 namespace amulet::detail {
 
 template <class T, auto M, class Outlet, class... P>
-void run_method(Object& object, const Body& body, Types<P...> parameters) {
+[[gnu::always_inline]] inline void run_method(Object& object, const Body& body,
+                                              Types<P...> parameters) {
   using Returned = typename SignatureOf<M>::Returned;
   const auto read_outlet = [](BodyReader& reader) {
     if constexpr (std::is_same_v<Outlet, Nowhere>) {
@@ -50,10 +52,12 @@ void run_method(Object& object, const Body& body, Types<P...> parameters) {
 /// `Type` is there to make the key differ when the result or an inbox's types do.
 template <class T, auto M, class Outlet, class Type = decltype(M)>
 struct MethodEntry {
+  [[gnu::noinline]] static void invoke(Actor& actor, const Body& body) {
+    run_method<T, M, Outlet>(static_cast<Object&>(actor), body, ParametersOf<M>{});
+  }
+
   static consteval Method describe() {
-    Method method{.invoke = [](Object& object, const Body& body) {
-      run_method<T, M, Outlet>(object, body, ParametersOf<M>{});
-    }};
+    Method method{.invoke = [](Object& object, const Body& body) { invoke(object, body); }};
     if constexpr (!std::is_same_v<Outlet, Nowhere>) method.bounce = &bounce_call;
     if constexpr (is_inbox<M>) {
       method.root_type = &typeid(typename T::element_type);
@@ -180,10 +184,31 @@ KeptBody pack_for(Types<P...> /*parameters*/, const auto& first, Args&&... args)
   return pack_body(first, stage<P>(std::forward<Args>(args))...);
 }
 
+/// A destination for `emit` that tries the shortcut first.
+struct QuickCall {
+  [[gnu::always_inline]] Opening open(std::size_t size) const {
+    constexpr std::size_t kLongestBody = 1024;
+    const Address& address = call.address;
+    const std::uint64_t index = address.key.number();
+    if (size <= kLongestBody && address.key.is_number() && index >> Message::kIndexBits == 0 &&
+        address.handling == Handling{}) [[likely]] {
+      const std::size_t whole = record::kHeaderBytes + size;
+      if (Lane* lane = open_shortcut(address.collection, index, whole)) [[likely]] {
+        return {lane->cursor + record::kHeaderBytes, lane,
+                record::word_of(whole, static_cast<std::uint32_t>(index), call.method.id)};
+      }
+    }
+    return MethodCall(call).open(size);
+  }
+  [[gnu::always_inline]] void send(const Body& body) const { MethodCall(call).send(body); }
+
+  MethodCall call;
+};
+
 template <class... P, class... Args>
-void emit_for(Types<P...> /*parameters*/, const MethodCall& call, const auto& first,
-              Args&&... args) {
-  emit(call, first, stage<P>(std::forward<Args>(args))...);
+[[gnu::always_inline]] inline void emit_for(Types<P...> /*parameters*/, const MethodCall& call,
+                                            const auto& first, Args&&... args) {
+  emit(QuickCall{call}, first, stage<P>(std::forward<Args>(args))...);
 }
 
 template <class T, class... Args>

@@ -8,6 +8,17 @@
 
 namespace amulet::detail {
 
+/// A ring's lines were last in its reader's cache, and fetching them late stalls the writer.
+inline constexpr std::size_t kPrefetchBytes = 512;
+
+inline void prefetch_for_writing(const std::byte* address) {
+#ifdef __x86_64__
+  asm("prefetchw (%0)" : : "r"(address));  // The builtin needs a compiler flag to emit this.
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /// A stretch of a ring, a bundle or a PE's own queue. Sending is the same few stores for all three.
 struct Lane {
   std::byte* cursor = nullptr;
@@ -26,10 +37,11 @@ struct Lane {
     cursor = next;
     record::word_at(next).store(0, std::memory_order_relaxed);
     record::word_at(start).store(word, std::memory_order_release);
+    prefetch_for_writing(next + kPrefetchBytes);
   }
 };
 
-/// A record that waits for its body. Dropping it sends nothing.
+/// A record that waits for its body.
 struct Opening {
   std::byte* body = nullptr;  ///< Null if the message cannot be written in place.
   Lane* lane = nullptr;

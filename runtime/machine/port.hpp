@@ -28,9 +28,11 @@ class Port {
   Port(int pe, const Topology& topology, Transport& transport, std::uint64_t buffer_limit);
   ~Port();
 
+  /// The lane to `pe` if it has been used lately, and else another.
+  Lane& recent_lane(int pe) { return *recent_[static_cast<unsigned>(pe) % recent_.size()]; }
   Lane& lane_to(int pe) {
-    Lane* lane = recent_[static_cast<unsigned>(pe) % recent_.size()];
-    return lane->peer == pe ? *lane : find_lane(pe);
+    Lane& lane = recent_lane(pe);
+    return lane.peer == pe ? lane : find_lane(pe);
   }
   /// Room for a record of at most `lane.largest` bytes. Throws past the buffer limit.
   std::byte* reserve(Lane& lane, std::size_t size) {
@@ -73,9 +75,9 @@ class Port {
     if (!receive()) return false;
     const Packet packet = std::move(arrived_);
     record::unbundle(packet.bundle.bytes().subspan(kBundlePrefix), packet.from, packet.parts,
-                     [&](const Message& message) {
-                       if (message.handler == kCreditHandler) return take_credit(message);
-                       accept(message);
+                     [&](const record::Unread& record) {
+                       if (record::handler_in(record.word) != kCreditHandler) return accept(record);
+                       take_credit(record);
                      });
     return true;
   }

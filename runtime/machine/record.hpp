@@ -6,6 +6,7 @@
 //   body, padded to 16
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -30,6 +31,8 @@ inline constexpr std::uint64_t kFlagMask = kLong * 63;
 
 constexpr std::size_t padded(std::size_t size) { return (size + 15) & ~std::size_t{15}; }
 constexpr std::size_t size_of(std::uint64_t word) { return word & kSizeMask; }
+constexpr std::uint32_t index_in(std::uint64_t word) { return (word >> 24) & 0xffffffU; }
+constexpr HandlerId handler_in(std::uint64_t word) { return word >> 48; }
 constexpr std::uint64_t word_of(std::size_t size, std::uint32_t index, HandlerId handler) {
   return size | (std::uint64_t{index} << 24) | (std::uint64_t{handler} << 48);
 }
@@ -65,14 +68,32 @@ inline Message read(const std::byte* in, std::uint64_t word, std::size_t availab
   if (size < kHeaderBytes || size > available) [[unlikely]] {
     reject(word, available, from);
   }
-  Message message{.handler = static_cast<HandlerId>(word >> 48),
-                  .index = static_cast<std::uint32_t>(word >> 24) & 0xffffffU,
+  Message message{.handler = handler_in(word),
+                  .index = index_in(word),
                   .from = from,
                   .body = {{in + kHeaderBytes, size - kHeaderBytes}, nullptr, parts}};
   std::memcpy(&message.target, in + sizeof word, sizeof message.target);
   if ((word & kFlagMask) != 0) read_flagged(in, word, parts, message);
   return message;
 }
+
+/// A record that has not been checked yet.
+struct Unread {
+  /// Whether it is a header and a body and nothing else, and lies within bounds.
+  bool is_plain() const {
+    const std::uint64_t size_and_flags = word & (kSizeMask | kFlagMask);
+    return size_and_flags >= kHeaderBytes && size_and_flags <= std::min(available, kSizeMask) &&
+           parts.empty();
+  }
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  operator Message() const { return read(in, word, available, from, parts); }
+
+  const std::byte* in;
+  std::uint64_t word;
+  std::size_t available;
+  int from;
+  std::span<const SharedBytes> parts{};
+};
 
 /// Calls `accept` with each record of a bundle, given without its prefix.
 template <class Accept>
@@ -81,7 +102,8 @@ void unbundle(Bytes records, int from, std::span<const SharedBytes> parts, Accep
     const std::size_t available = records.size() - offset;
     std::uint64_t word = 0;
     if (available >= kHeaderBytes) std::memcpy(&word, records.data() + offset, sizeof word);
-    accept(read(records.data() + offset, word, available, from, parts));
+    if (size_of(word) < kHeaderBytes || size_of(word) > available) reject(word, available, from);
+    accept(Unread{records.data() + offset, word, available, from, parts});
     offset += padded(size_of(word));
   }
 }

@@ -69,14 +69,17 @@ class RingReader {
         continue;
       }
       position_ += record::padded(record::size_of(word));
-      ++count;
-      accept(record::read(in, word, space_.capacity - offset, space_.peer));
+      // In a long run of records the writer is likely far ahead, so this takes no line from it.
+      if (++count > kLongRun) __builtin_prefetch(in + kPrefetchBytes);
+      accept(record::Unread{in, word, space_.capacity - offset, space_.peer});
     }
     if (position_ != published_) publish();
     return count;
   }
 
  private:
+  static constexpr int kLongRun = 8;
+
   void publish() {
     published_ = position_;
     space_.consumed->store(position_, std::memory_order_release);

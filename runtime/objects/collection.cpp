@@ -19,9 +19,29 @@ Collection::Collection(Collections& all, Pe& pe, Blueprint blueprint,
       class_entry(handler_with_key(this->blueprint.class_key)),
       type(class_entry.as<ObjectClass>()) {
   this->locations->members.push_back(this);
+  Shortcut& shortcut = pe.scheduler.shortcuts.slot_of(id);
+  if (shortcut.collection != 0 || (id & kChareBit) != 0) return;
+  const Placement& placement = *this->locations->placement;
+  const bool is_identity = placement.is_identity || this->blueprint.kind == CollectionKind::group;
+  shortcut.collection = id;
+  shortcut.scale = is_identity ? std::uint64_t{1} << 63 : placement.scale - placement.scale / 2;
+  const Shortcut* partner = this->locations->members.front()->own_shortcut();
+  shortcut.scale = partner != nullptr ? partner->scale : 0;
 }
 
-Collection::~Collection() { std::erase(locations->members, this); }
+Collection::~Collection() {
+  std::erase(locations->members, this);
+  if (Shortcut* shortcut = own_shortcut()) *shortcut = {};
+}
+
+Shortcut* Collection::own_shortcut() const {
+  Shortcut& shortcut = pe.scheduler.shortcuts.slot_of(id);
+  return shortcut.collection == id ? &shortcut : nullptr;
+}
+
+void Collection::close_sending_shortcut() const {
+  if (Shortcut* shortcut = own_shortcut()) shortcut->scale = 0;
+}
 
 void Collection::expect(std::span<const std::uint64_t> keys) {
   constexpr std::uint64_t kSparsest = 4;
@@ -31,9 +51,22 @@ void Collection::expect(std::span<const std::uint64_t> keys) {
   if (span > kSparsest * keys.size()) return others_.reserve(keys.size());
   window_start_ = keys.front();
   window_.resize(span);
+  if (Shortcut* shortcut = own_shortcut()) {
+    *shortcut = {id, shortcut->scale, window_.data(), window_start_, span};
+  }
 }
 
-Object** Collection::window_slot(const Key& key) {
+[[gnu::noinline]] Object* Collection::find_outside_window(std::uint64_t number) const {
+  const auto found = others_.find(Key(number));
+  return found == others_.end() ? nullptr : found->second;
+}
+
+[[gnu::noinline]] Object* Collection::find_outside_window(const Key& key) const {
+  const auto found = others_.find(key);
+  return found == others_.end() ? nullptr : found->second;
+}
+
+Actor** Collection::window_slot(const Key& key) {
   const std::uint64_t offset = key.number() - window_start_;
   return key.is_number() && offset < window_.size() ? &window_[offset] : nullptr;
 }
@@ -42,7 +75,7 @@ void Collection::adopt(Object& object) {
   object.owner = this;
   object.slot = residents_.size();
   residents_.push_back(&object);
-  if (Object** slot = window_slot(object.key)) {
+  if (Actor** slot = window_slot(object.key)) {
     *slot = &object;
   } else {
     others_.emplace(object.key, &object);
@@ -54,7 +87,7 @@ void Collection::forget(Object& object) {
   residents_.back()->slot = object.slot;
   residents_[object.slot] = residents_.back();
   residents_.pop_back();
-  if (Object** slot = window_slot(object.key)) {
+  if (Actor** slot = window_slot(object.key)) {
     *slot = nullptr;
   } else {
     others_.erase(object.key);

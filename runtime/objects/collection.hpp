@@ -40,7 +40,8 @@ class Collection : public Identity {
 
   Object* find(std::uint64_t number) const {
     const std::uint64_t offset = number - window_start_;
-    return offset < window_.size() ? window_[offset] : find_outside_window(Key(number));
+    return offset < window_.size() ? static_cast<Object*>(window_[offset])
+                                   : find_outside_window(number);
   }
   Object* find(const Key& key) const {
     return key.is_number() ? find(key.number()) : find_outside_window(key);
@@ -49,6 +50,9 @@ class Collection : public Identity {
   const std::vector<Object*>& residents() const { return residents_; }
   /// Prepares for the residents with these sorted keys. There must be none yet.
   void expect(std::span<const std::uint64_t> keys);
+
+  /// Objects have left their homes, so senders must look them up.
+  void close_sending_shortcut() const;
 
   void adopt(Object& object);
   /// Called as an object is destroyed, whether to migrate or for good.
@@ -74,14 +78,13 @@ class Collection : public Identity {
   std::unique_ptr<Membership> membership;  ///< Null for lone chares.
 
  private:
-  Object* find_outside_window(const Key& key) const {
-    const auto found = others_.find(key);
-    return found == others_.end() ? nullptr : found->second;
-  }
-  Object** window_slot(const Key& key);
+  Object* find_outside_window(std::uint64_t number) const;
+  Object* find_outside_window(const Key& key) const;
+  Actor** window_slot(const Key& key);
+  Shortcut* own_shortcut() const;
 
   /// Covers this PE's share of a dense array, if that is compact.
-  std::vector<Object*> window_;
+  std::vector<Actor*> window_;
   std::uint64_t window_start_ = 0;
   boost::unordered_flat_map<Key, Object*> others_;
   std::vector<Object*> residents_;

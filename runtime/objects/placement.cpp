@@ -51,6 +51,7 @@ class Line final : public Stretches {
  public:
   Line(const Shape& shape, int num_pes) : Stretches(shape, num_pes) {
     if (pes_ < count_) scale = static_cast<std::uint64_t>((Wide{pes_} << 64) / count_) + 1;
+    is_identity = pes_ == count_;
   }
 
  private:

@@ -46,6 +46,8 @@ class Placement {
 
   /// If not 0, a key's home is the high word of its number times this.
   std::uint64_t scale = 0;
+  /// Whether each key of the shape is its own home.
+  bool is_identity = false;
 };
 
 /// Throws if the map cannot place such an array.

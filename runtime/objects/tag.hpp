@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "amulet/pup/traits.hpp"
+
 namespace amulet {
 
 namespace detail {
@@ -39,5 +41,8 @@ class Tag {
 
   std::array<std::int64_t, kMostParts> parts_{kUnused, kUnused, kUnused, kUnused};
 };
+
+template <>
+inline constexpr bool detail::is_flat<Tag> = true;
 
 }  // namespace amulet

@@ -23,10 +23,7 @@ void Run::detach(std::vector<SharedBytes>& parts) {
   in_part = true;
 }
 
-void commit(const Opening& opening) {
-  ++current_pe->scheduler.traffic.sent;
-  opening.lane->commit(opening.word);
-}
+void abandon_opening() { --current_pe->scheduler.traffic.sent; }
 
 BodyReader::Found BodyReader::take_part(const Body& body, std::size_t which, bool last_use,
                                         bool borrowed) {

@@ -158,7 +158,7 @@ constexpr std::size_t padding_at(std::size_t offset, std::size_t alignment) {
 }
 
 template <class Staged>
-void measure(Sizer& sizer, const Staged& staged) {
+[[gnu::always_inline]] inline void measure(Sizer& sizer, const Staged& staged) {
   if constexpr (std::is_base_of_v<Run, Staged>) {
     sizer | std::uint64_t{};
     if (staged.in_part) return;
@@ -170,7 +170,7 @@ void measure(Sizer& sizer, const Staged& staged) {
 }
 
 template <class Staged>
-void write(Packer& packer, std::size_t total, const Staged& staged) {
+[[gnu::always_inline]] inline void write(Packer& packer, std::size_t total, const Staged& staged) {
   if constexpr (std::is_base_of_v<Run, Staged>) {
     packer | std::uint64_t{staged.in_part ? Run::kInPart : staged.bytes.size()};
     if (staged.in_part) return;
@@ -184,14 +184,15 @@ void write(Packer& packer, std::size_t total, const Staged& staged) {
 }
 
 template <class... Staged>
-std::size_t body_size(const Staged&... staged) {
+[[gnu::always_inline]] inline std::size_t body_size(const Staged&... staged) {
   Sizer sizer;
   (measure(sizer, staged), ...);
   return sizer.size();
 }
 
 template <class... Staged>
-void write_body(std::byte* out, std::size_t size, const Staged&... staged) {
+[[gnu::always_inline]] inline void write_body(std::byte* out, std::size_t size,
+                                              const Staged&... staged) {
   Packer packer(out, size);
   (write(packer, size, staged), ...);
   packer.expect_end();
@@ -213,20 +214,29 @@ KeptBody pack_body(Staged&&... staged) {
   return body;
 }
 
-/// Counts the record and publishes it.
-void commit(const Opening& opening);
+void abandon_opening();
+
+template <class... Staged>
+[[gnu::noinline]] KeptBody pack_slowly(Staged&... staged) {
+  return pack_body(staged...);
+}
 
 /// Packs straight into the lane if `destination.open(size)` gives room, and else hands a body to
 /// `destination.send`.
 template <class Destination, class... Staged>
-void emit(const Destination& destination, Staged&&... staged) {
+[[gnu::always_inline]] inline void emit(const Destination& destination, Staged&&... staged) {
   const std::size_t size = body_size(staged...);
   const Opening opening = destination.open(size);
   if (opening.body == nullptr) [[unlikely]] {
-    return destination.send(pack_body(staged...).view());
+    return destination.send(pack_slowly(staged...).view());
   }
-  write_body(opening.body, size, staged...);
-  commit(opening);
+  try {
+    write_body(opening.body, size, staged...);
+  } catch (...) {
+    abandon_opening();
+    throw;
+  }
+  opening.lane->commit(opening.word);
 }
 
 /// Reads parameters in order.
@@ -237,7 +247,7 @@ class BodyReader {
       : body_(body), unpacker_(body.bytes), last_use_(last_use) {}
 
   template <class Parameter>
-  Holder<Parameter> read() {
+  [[gnu::always_inline]] Holder<Parameter> read() {
     using W = Wire<Parameter>;
     if constexpr (FlatRun<W>) {
       using E = typename W::value_type;
@@ -261,7 +271,7 @@ class BodyReader {
   }
 
   /// Throws if anything is left.
-  void finish() const { unpacker_.expect_end(); }
+  [[gnu::always_inline]] void finish() const { unpacker_.expect_end(); }
 
  private:
   struct Found {
@@ -269,7 +279,8 @@ class BodyReader {
     Blob* sole_owner = nullptr;
   };
 
-  Found find_run(std::size_t element_size, std::size_t alignment, bool borrowed) {
+  [[gnu::always_inline]] Found find_run(std::size_t element_size, std::size_t alignment,
+                                        bool borrowed) {
     std::uint64_t size = 0;
     unpacker_ | size;
     if (size == Run::kInPart) return take_part(body_, parts_taken_++, last_use_, borrowed);
@@ -290,7 +301,8 @@ class BodyReader {
 
 /// The values for a list of parameters.
 template <class... Parameters>
-std::tuple<Holder<Parameters>...> read_all(BodyReader& reader, Types<Parameters...> /*list*/) {
+[[gnu::always_inline]] inline std::tuple<Holder<Parameters>...> read_all(
+    BodyReader& reader, Types<Parameters...> /*list*/) {
   std::tuple<Holder<Parameters>...> values{reader.template read<Parameters>()...};
   reader.finish();
   return values;

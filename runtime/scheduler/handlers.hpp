@@ -11,6 +11,7 @@
 namespace amulet::detail {
 
 class Pe;
+struct Actor;
 
 /// Wraps a pointer to a member or function, so that its name can be read from `typeid`.
 template <auto Pointer>
@@ -18,9 +19,11 @@ struct Named {};
 
 struct Handler {
   using Run = void (*)(Pe&, const Message&);
+  using Invoke = void (*)(Actor&, const Body&);
 
   /// `identity` is what makes it differ from all others, in this build and in later ones.
-  Handler(const std::type_info& identity, const std::type_info& label, Run run, const void* table);
+  Handler(const std::type_info& identity, const std::type_info& label, Run run, const void* table,
+          Invoke invoke);
 
   /// "Tile::advance" if the label is a `Named`, and otherwise the name of its type.
   std::string name() const;
@@ -31,6 +34,7 @@ struct Handler {
   }
 
   Run run;            ///< Null for an entry that only lends its table.
+  Invoke invoke;      ///< If set, all that `run` does once it has found the object.
   const void* table;  ///< Its layer's own functions, of a type that the users of this entry know.
   HandlerId id = 0;   ///< Differs between builds: for messages only.
   std::uint64_t key;  ///< A hash of the identity: for whatever may be stored.
@@ -39,9 +43,16 @@ struct Handler {
   Handler* next;
 };
 
-/// Naming this registers `Entry`, which has `Label`, `run` and `table`.
 template <class Entry>
-inline Handler handler_of{typeid(Entry), typeid(typename Entry::Label), Entry::run, &Entry::table};
+consteval Handler::Invoke invoke_of() {
+  if constexpr (requires { Entry::invoke; }) return Entry::invoke;
+  return nullptr;
+}
+
+/// Naming this registers `Entry`, which has `Label`, `run`, `table`, and perhaps `invoke`.
+template <class Entry>
+inline Handler handler_of{typeid(Entry), typeid(typename Entry::Label), Entry::run, &Entry::table,
+                          invoke_of<Entry>()};
 
 /// Every handler, by id. The first call numbers them, and throws if two have one identity.
 std::span<const Handler* const> all_handlers();

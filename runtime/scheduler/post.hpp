@@ -24,7 +24,7 @@ struct Raw {
 class Head {
  public:
   template <class... Fields>
-  explicit Head(const Fields&... fields) {
+  [[gnu::always_inline]] explicit Head(const Fields&... fields) {
     Sizer sizer;
     (void)(sizer | ... | fields);
     std::byte* out = small_.data();

@@ -50,6 +50,7 @@ void Scheduler::review_flags() {
   watched_ = pacing_ || pe_.process.simulated || !observers_.empty();
   careful_sends_ = eager_sends_ > 0 || !message_observers_.empty();
   detour_ = halted_ || chaos_ || (!queue_.empty() && queue_.best_priority() < 0);
+  shortcuts_closed_ = detour_ || !message_observers_.empty();
 }
 
 void Scheduler::observe(Observer& observer) {
@@ -110,14 +111,55 @@ void Scheduler::enqueue(const Message& message) {
   if (has_sequel_) run_sequel();
 }
 
+Lane* open_shortcut(std::uint64_t collection, std::uint64_t index, std::size_t size) noexcept {
+  __extension__ using Wide = unsigned __int128;
+  Pe* pe = current_pe;
+  if (pe == nullptr || pe->scheduler.careful_sends_) return nullptr;
+  const Shortcut& shortcut = pe->scheduler.shortcuts.slot_of(collection);
+  if (shortcut.collection != collection || shortcut.scale == 0) return nullptr;
+  const auto to = static_cast<int>((Wide{2 * index} * shortcut.scale) >> 64);
+  Lane& lane = pe->port.recent_lane(to);
+  if (lane.peer != to || !lane.fits(size)) return nullptr;
+  ++pe->scheduler.traffic.sent;
+  std::memcpy(lane.cursor + sizeof(std::uint64_t), &collection, sizeof collection);
+  return &lane;
+}
+
+[[gnu::always_inline]] inline bool Scheduler::take_shortcut(const record::Unread& record) {
+  const HandlerId id = record::handler_in(record.word);
+  if (shortcuts_closed_ || !record.is_plain() || id >= handlers_.size()) return false;
+  const Handler& method = *handlers_[id];
+  std::uint64_t collection = 0;
+  std::memcpy(&collection, record.in + sizeof record.word, sizeof collection);
+  const Shortcut& shortcut = shortcuts.slot_of(collection);
+  const std::uint64_t offset = record::index_in(record.word) - shortcut.first;
+  if (method.invoke == nullptr || shortcut.collection != collection || offset >= shortcut.count) {
+    return false;
+  }
+  Actor* actor = shortcut.residents[offset];
+  if (actor == nullptr) return false;
+  ++traffic.received;
+  priority_ = 0;
+  enter(actor, method);
+  method.invoke(*actor, {{record.in + record::kHeaderBytes,
+                          record::size_of(record.word) - record::kHeaderBytes}});
+  leave();
+  if (has_sequel_) run_sequel();
+  return true;
+}
+
+[[gnu::noinline]] void Scheduler::accept_message(const Message& message) {
+  if ((detour_ || message.priority != 0) && !message.control) [[unlikely]] {
+    if (!halted_) enqueue(message);
+  } else {
+    run(message);
+  }
+}
+
 /// It does not throw, so that the control messages behind this one in its bundle still run.
-[[gnu::always_inline]] inline void Scheduler::accept(const Message& message) {
+[[gnu::always_inline]] inline void Scheduler::accept(const record::Unread& record) {
   try {
-    if ((detour_ || message.priority != 0) && !message.control) [[unlikely]] {
-      if (!halted_) enqueue(message);
-    } else {
-      run(message);
-    }
+    if (!take_shortcut(record)) accept_message(record);
   } catch (...) {
     unwound();
   }
@@ -192,7 +234,8 @@ void Scheduler::ended() {
 
 bool Scheduler::poll() {
   if (queue_.bytes() > kMostQueuedBytes && !halted_) return false;
-  const auto accept = [this](const Message& message) { this->accept(message); };
+  const auto accept = [this](const record::Unread& record)
+                          __attribute__((always_inline)) { this->accept(record); };
   bool found = port_.poll_rings(kRingBatch, accept);
   const bool has_short_work = found || !port_.local().empty();
   if (has_short_work && !interrupted_ && skipped_polls_++ < kPollsToSkip) return found;
@@ -207,7 +250,8 @@ bool Scheduler::poll() {
 }
 
 bool Scheduler::run_local() {
-  const auto accept = [this](const Message& message) { this->accept(message); };
+  const auto accept = [this](const record::Unread& record)
+                          __attribute__((always_inline)) { this->accept(record); };
   int count = 0;
   while (count < kLocalBatch && (!detour_ || chaos_ || halted_) && port_.local().pop(accept)) {
     ++count;

@@ -16,6 +16,7 @@
 #include "amulet/runtime/scheduler/pacer.hpp"
 #include "amulet/runtime/scheduler/priority_queue.hpp"
 #include "amulet/runtime/scheduler/random.hpp"
+#include "amulet/runtime/scheduler/shortcut.hpp"
 
 namespace amulet::detail {
 
@@ -68,13 +69,15 @@ class Scheduler final : public Worker {
   Duration rest() override;
 
   /// Room for a body of `size` bytes in the lane to `pe`, unless the message needs `send`.
-  Opening open(int pe, const Message& front, std::size_t size) {
+  /// It counts as sent from now, so whoever gives it up must call `abandon_opening`.
+  [[gnu::always_inline]] Opening open(int pe, const Message& front, std::size_t size) {
     Lane& lane = port_.lane_to(pe);
     const std::size_t offset = record::body_offset(front);
     if (careful_sends_ || front.priority != 0 || offset + size > lane.largest) [[unlikely]] {
       return {};
     }
     std::byte* out = port_.reserve(lane, offset + size);
+    ++traffic.sent;
     if (offset != record::kHeaderBytes) {
       return {out + offset, &lane, record::write_front(out, front, size)};
     }
@@ -142,12 +145,15 @@ class Scheduler final : public Worker {
   /// Destroys the frames that are still suspended.
   void abandon_activities();
 
+  Shortcuts shortcuts;
   Traffic traffic;
   /// The large argument that the running method borrows, so that passing it on needs no copy.
   SharedBytes lent;
 
  private:
   friend class Activity;
+  friend Lane* open_shortcut(std::uint64_t collection, std::uint64_t index,
+                             std::size_t size) noexcept;
   friend Activity& suspend(std::coroutine_handle<> frame, const Waitable& reason);
 
   static void enlist(Chore& chore, std::vector<Chore*>& list) {
@@ -164,7 +170,9 @@ class Scheduler final : public Worker {
   bool ring_alarms();
   bool release_throttled();
   void flush_if_due();
-  void accept(const Message& message);
+  void accept(const record::Unread& record);
+  bool take_shortcut(const record::Unread& record);
+  void accept_message(const Message& message);
   void enqueue(const Message& message);
   void run(const Message& message);
   void run_sequel();
@@ -180,8 +188,9 @@ class Scheduler final : public Worker {
   int priority_ = 0;  ///< Of the message that is running.
   bool watched_ = false;
   bool careful_sends_ = false;
-  bool has_sequel_ = false;  ///< Chores or woken activities wait for the handler's end.
-  bool detour_ = false;      ///< Arrivals may not run in place.
+  bool has_sequel_ = false;        ///< Chores or woken activities wait for the handler's end.
+  bool detour_ = false;            ///< Arrivals may not run in place.
+  bool shortcuts_closed_ = false;  ///< For arrivals.
   bool interrupted_ = false;
   bool idle_ = false;  ///< As last traced. It is kept up only while messages are observed.
   bool pacing_ = false;

@@ -1,0 +1,40 @@
+// The shortest path of a small message to an element of a dense array.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "amulet/runtime/machine/lane.hpp"
+#include "amulet/runtime/scheduler/activity.hpp"
+
+namespace amulet::detail {
+
+/// All that a PE needs to send to, or deliver to, one collection: a single cache line. A message
+/// that it does not cover takes the general path, with the same result.
+struct alignas(64) Shortcut {
+  std::uint64_t collection = 0;
+  /// The high word of this times twice an index is the index's PE. 0 if it is not that simple.
+  std::uint64_t scale = 0;
+  /// This PE's elements from index `first` on, with null for those that are not here.
+  Actor* const* residents = nullptr;
+  std::uint64_t first = 0;
+  std::uint64_t count = 0;
+};
+
+class Shortcuts {
+ public:
+  /// Another collection may have the slot.
+  Shortcut& slot_of(std::uint64_t collection) {
+    return slots_[(collection + (collection >> 29)) % slots_.size()];
+  }
+
+ private:
+  std::array<Shortcut, 32> slots_;
+};
+
+/// Where a record of `size` bytes for this element is to be written, with its target filled in,
+/// and counted as sent. Null unless there is a shortcut, and room.
+Lane* open_shortcut(std::uint64_t collection, std::uint64_t index, std::size_t size) noexcept;
+
+}  // namespace amulet::detail
