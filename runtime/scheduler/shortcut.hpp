@@ -29,8 +29,13 @@ class Shortcuts {
     return slots_[(collection + (collection >> 29)) % slots_.size()];
   }
 
+  /// Before any collection exists: every send from this PE is to take the general path.
+  void forbid_sending() { may_send_ = false; }
+  bool may_send() const { return may_send_; }
+
  private:
   std::array<Shortcut, 32> slots_;
+  bool may_send_ = true;
 };
 
 /// Where a record of `size` bytes for this element is to be written, with its target filled in,
