@@ -1,0 +1,136 @@
+"""Lays out an installation of Amulet, in a folder or in a tarball."""
+
+import argparse
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+from xml.etree import ElementTree
+
+ROOT = Path(__file__).resolve().parent.parent
+VERSION = re.findall(r'version = "(.+)"', (ROOT / "MODULE.bazel").read_text())[0]
+# The headers that users name, and the files that they are.
+ENTRY_HEADERS = {"amulet.hpp": "amulet.hpp", "mpi.hpp": "runtime/api/mpi.hpp"}
+TEMPLATES = {
+    "amulet.pc": "lib/pkgconfig",
+    "amuletConfig.cmake": "lib/cmake/amulet",
+    "amuletConfigVersion.cmake": "lib/cmake/amulet",
+}
+
+
+def rules(query: str) -> dict[str, ElementTree.Element]:
+    """The matching rules, by label."""
+    command = ["bazel", "query", "--noshow_progress", "--output=xml", query]
+    listing = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
+    return {rule.attrib["name"]: rule for rule in ElementTree.fromstring(listing).iter("rule")}
+
+
+def output_of(label: str, pattern: str) -> Path:
+    folder, name = label.removeprefix("//").split(":")
+    return ROOT / "bazel-bin" / folder / pattern.format(name)
+
+
+def place(source: Path, target: Path, mode: int = 0o644) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    shutil.copyfile(source, target)
+    target.chmod(mode)
+
+
+def install_headers(folder: Path) -> None:
+    """Only what the entry headers reach."""
+    pending = list(ENTRY_HEADERS)
+    seen = set(pending)
+    while pending:
+        name = pending.pop()
+        source = ROOT / ENTRY_HEADERS.get(name, name)
+        place(source, folder / name)
+        included = set(re.findall(r'^#include "amulet/(.+)"', source.read_text(), re.MULTILINE))
+        pending += included - seen
+        seen |= included
+
+
+def install_library(layers: list[str], library: Path) -> None:
+    """A layer's archive holds only its own object, so they are merged."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for layer in layers:
+            subprocess.run(["ar", "x", output_of(layer, "lib{}.a")], cwd=scratch, check=True)
+        objects = sorted(path.name for path in Path(scratch).iterdir())
+        subprocess.run(["ar", "rcsD", library.name, *objects], cwd=scratch, check=True)
+        place(Path(scratch) / library.name, library)
+
+
+def install(prefix: Path) -> None:
+    libraries = rules("kind(cc_library, deps(//:amulet)) intersect //...")
+    layers = [
+        label for label, rule in libraries.items() if rule.find("list[@name='srcs']/*") is not None
+    ]
+    apps = [
+        label for label in rules("kind(cc_binary, //apps/...)")
+        if re.fullmatch(r"//apps/(\w+):\1", label)
+    ]
+    subprocess.run(["bazel", "build", "--show_result=0", *layers, *apps], cwd=ROOT, check=True)
+
+    install_headers(prefix / "include/amulet")
+    install_library(layers, prefix / "lib/libamulet.a")
+    for app in apps:
+        program = output_of(app, "{}")
+        place(program, prefix / "bin" / f"amulet-{program.name}", 0o755)
+    launcher = ROOT / "runtime/launcher"
+    place(launcher / "amuletrun", prefix / "bin/amuletrun", 0o755)
+    for module in launcher.glob("amulet_launcher/*.py"):
+        place(module, prefix / "lib/amulet/amulet_launcher" / module.name)
+
+    link_flags = {
+        flag.attrib["value"]
+        for rule in libraries.values()
+        for flag in rule.iterfind("list[@name='linkopts']/string")
+    }
+    for name, folder in TEMPLATES.items():
+        text = (ROOT / "bazel/package" / f"{name}.in").read_text()
+        text = text.replace("@VERSION@", VERSION)
+        (prefix / folder).mkdir(parents=True, exist_ok=True)
+        (prefix / folder / name).write_text(
+            text.replace("@LINK_FLAGS@", " ".join(sorted(link_flags)))
+        )
+
+
+def package(folder: Path) -> Path:
+    name = f"amulet-{VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
+    tarball = folder / f"{name}-{platform.machine()}.tar.gz"
+
+    def without_owner(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        member.uid = member.gid = 0
+        member.uname = member.gname = ""
+        return member
+
+    with tempfile.TemporaryDirectory() as scratch:
+        install(Path(scratch) / name)
+        with tarfile.open(tarball, "w:gz", compresslevel=6) as archive:
+            archive.add(Path(scratch) / name, name, filter=without_owner)
+    return tarball
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("install").add_argument("folder", type=Path, metavar="PREFIX")
+    commands.add_parser("package").add_argument("folder", type=Path, nargs="?", default=Path())
+    arguments = parser.parse_args()
+    folder = arguments.folder.resolve()
+    try:
+        if arguments.command == "install":
+            install(folder)
+        else:
+            print(package(folder))
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"dev: cannot {arguments.command}: {error}")
+
+
+if __name__ == "__main__":
+    main()
