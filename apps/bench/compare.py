@@ -1,0 +1,158 @@
+"""Runs each workload alternately in Amulet and its rivals, and prints medians and ratios."""
+
+import argparse
+import os
+import re
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from rows import ROWS, Row
+
+BUILT = Path(__file__).resolve().parents[2] / "bazel-bin/apps"
+NAMES = {"charm": "Charm++", "tram": "Charm++ TRAM", "ygm": "YGM", "mpi": "MPI"}
+EVERY_JOB = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+}
+OVER_TCP = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
+
+
+def command_of(program: str, row: Row, peers: argparse.Namespace) -> list[str] | None:
+    """None if the user has not supplied that program."""
+    name, *numbers = row.workload.split()
+    threads = row.mode == "threads"
+    words: list[str | Path | None]
+    if name == "heat":
+        options = [f"--{key}={value}" for key, value in zip(("size", "tiles", "steps"), numbers)]
+        words = [BUILT / "heat/heat", *options]
+        if program == "mpi":
+            words = [BUILT / "bench/mpi_heat", numbers[0], numbers[2]]
+    elif program in ("charm", "tram"):
+        workload = f"{name}-tram" if program == "tram" else name
+        words = [peers.charm_threads if threads else peers.charm, workload, *numbers]
+    elif program == "ygm":
+        words = [peers.ygm, *numbers]
+    else:
+        words = [BUILT / "bench" / ("mpi_bench" if program == "mpi" else "bench"), name, *numbers]
+    if words[0] is None:
+        return None
+    command = [str(word) for word in words]
+    if program == "amulet" and row.mode == "tcp":
+        command += ["+transport", "mpi"]
+    if threads:
+        return [*command, f"+p{row.pes}"]
+    crowding = ["--oversubscribe", "--bind-to", "none"] if row.mode == "crowded" else []
+    return ["mpirun", "-n", str(row.pes), *crowding, *command]
+
+
+def measure(command: list[str], row: Row) -> float:
+    """The first figure that it reports, in nanoseconds."""
+    env = {**os.environ, **EVERY_JOB, **(OVER_TCP if row.mode == "tcp" else {})}
+    result = subprocess.run(command, env=env, text=True, capture_output=True, timeout=600)
+    figure = re.search(r"^RESULT \S+ (\S+)|(\S+) ns a cell", result.stdout, re.MULTILINE)
+    if result.returncode != 0 or figure is None:
+        sys.exit(f"bench: {' '.join(command)} failed:\n{result.stdout}{result.stderr}")
+    return float(figure[1] or figure[2])
+
+
+def alternate(row: Row, peers: argparse.Namespace) -> dict[str, list[float]]:
+    commands = {program: command_of(program, row, peers) for program in ["amulet", *row.rivals]}
+    times: dict[str, list[float]] = {}
+    for _ in range(peers.runs):
+        for program, command in commands.items():
+            if command is not None:
+                times.setdefault(program, []).append(measure(command, row))
+    return times
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def spread(values: list[float]) -> str:
+    return f"{figure(statistics.median(values))} ({figure(min(values))}–{figure(max(values))})"
+
+
+def judged(ratio: float, target: float) -> str:
+    return f"{target:.2g}x" + (", missed" if ratio < target else "")
+
+
+def compare(row: Row, peers: argparse.Namespace) -> None:
+    times = alternate(row, peers)
+    ours = times.pop("amulet")
+    start = f"| `{row.workload}` | {row.mode} | {spread(ours)} |"
+    if not times:
+        print(f"{start} | | | |", flush=True)
+    for rival, theirs in times.items():
+        ratio = statistics.median(their / our for their, our in zip(theirs, ours))
+        target = row.rivals[rival]
+        verdict = "" if target is None else judged(ratio, target)
+        print(f"{start} {NAMES[rival]} | {spread(theirs)} | {ratio:.3g}x | {verdict} |", flush=True)
+        start = "| | | |"
+
+
+def metg(mode: str, peers: argparse.Namespace) -> None:
+    """Task Bench's measure: the shortest task with which the stencil is still 50% efficient."""
+    works = [0, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 16384]
+    curves: dict[str, list[float]] = {}
+    for work in works:
+        row = Row(mode, f"stencil 16 {4_000_000 // (work + 400)} {work}", {"charm": None})
+        for program, times in alternate(row, peers).items():
+            curves.setdefault(program, []).append(statistics.median(times))
+    unit = min(curve[-1] for curve in curves.values()) / works[-1]
+    found = {}
+    for program, curve in curves.items():
+        efficiency = [work * unit / time for work, time in zip(works, curve)]
+        above = next(i for i, value in enumerate(efficiency) if value >= 0.5)
+        part = (0.5 - efficiency[above - 1]) / (efficiency[above] - efficiency[above - 1])
+        found[program] = curve[above - 1] + part * (curve[above] - curve[above - 1])
+    rival = " | | | |"
+    if "charm" in found:
+        ratio = found["charm"] / found["amulet"]
+        rival = f" Charm++ | {figure(found['charm'])} | {ratio:.3g}x | {judged(ratio, 5)} |"
+    print(f"| METG of `stencil 16` | {mode} | {figure(found['amulet'])} |{rival}", flush=True)
+
+
+def program_path(text: str) -> Path:
+    if not os.access(text, os.X_OK) or os.path.isdir(text):
+        raise argparse.ArgumentTypeError(f"{text} is not a program")
+    return Path(text).resolve()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("only", nargs="*", help="workloads and modes to run, such as: flood tcp")
+    parser.add_argument("--runs", type=int, default=5, help="of each program; default 5")
+    for option, meaning in [
+        ("--charm", "peers/charm_bench.C, built with an MPI build of Charm++"),
+        ("--charm-threads", "the same, built with a multicore build"),
+        ("--ygm", "peers/ygm_bench.cpp, built"),
+    ]:
+        parser.add_argument(option, type=program_path, metavar="PROGRAM", help=meaning)
+    peers = parser.parse_args()
+    modes = {row.mode for row in ROWS}
+    workloads = {row.workload.split()[0] for row in ROWS} | {"metg"}
+    only = set(peers.only)
+    if peers.runs < 1:
+        parser.error("--runs must be 1 or more")
+    if only - modes - workloads:
+        parser.error(f"choose from: {', '.join(sorted(workloads) + sorted(modes))}")
+    modes = modes & only or modes
+    workloads = workloads & only or workloads
+
+    print("| Workload | Mode | Amulet, ns | Rival | Rival, ns | Times as fast | Target |")
+    print("|---|---|---|---|---|---|---|")
+    for row in ROWS:
+        if row.mode in modes and row.workload.split()[0] in workloads:
+            compare(row, peers)
+    if "metg" in workloads:
+        for mode in sorted(modes & {"processes", "threads"}):
+            metg(mode, peers)
+
+
+if __name__ == "__main__":
+    main()
