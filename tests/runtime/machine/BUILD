@@ -1,16 +1,28 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//bazel:mpi_test.bzl", "mpi_test")
-load("//bazel:rules.bzl", "amulet_test")
+load("//bazel:rules.bzl", "COPTS", "amulet_test")
+
+cc_library(
+    name = "support",
+    testonly = True,
+    srcs = ["heap.cpp"],
+    hdrs = ["support.hpp"],
+    copts = COPTS,
+    linkstatic = True,
+    visibility = ["//tests/runtime:__subpackages__"],
+    deps = [
+        "//runtime/machine",
+        "//tests:doctest_main",
+    ],
+    alwayslink = True,
+)
 
 [
     amulet_test(
         name = name,
         size = "small",
-        srcs = [
-            name + ".cpp",
-            "heap.cpp",
-            "support.hpp",
-        ],
-        deps = ["//runtime/machine"],
+        srcs = [name + ".cpp"],
+        deps = [":support"],
     )
     for name in [
         "job_test",
