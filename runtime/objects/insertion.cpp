@@ -3,12 +3,28 @@
 
 #include <fmt/core.h>
 
+#include <map>
+#include <vector>
+
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
 #include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
 namespace {
+
+/// At their home: a new bound array's first members that are still on the way to their partners.
+/// Inserts of the same indices wait behind them, or one could take a first member's place.
+struct FirstMembers final : Service {
+  explicit FirstMembers(Pe& /*pe*/) {}
+
+  std::map<std::pair<std::uint64_t, Key>, std::vector<Letter>> inserts_behind;
+};
+
+void first_member_made(Pe& pe, const Message& message, const Key& key) {
+  const auto behind = pe.service<FirstMembers>().inserts_behind.extract({message.target, key});
+  for (const Letter& letter : behind.mapped()) pe.scheduler.send(pe.rank, letter.message());
+}
 
 void fail(const Birth& birth, const std::string& error) {
   if (!birth.reply) throw Error(error);
@@ -22,7 +38,12 @@ void build(Collection& collection, const Key& key, const Birth& birth, const Bod
   } catch (const Error& error) {
     return fail(birth, error.what());
   }
-  if (birth.reply) birth.reply.send({});
+  if (birth.reply) {
+    birth.reply.send({});
+  } else {
+    post<&first_member_made>(collection.pe, collection.locations->home_of(key),
+                             {.target = collection.id}, key);
+  }
   collection.membership->catch_up(key);
 }
 
@@ -63,12 +84,32 @@ struct Insert {
   static constexpr Method table{};
 };
 
+void insert_at_site(const Message& message, const Key& key, const Birth& birth) {
+  const Address address{message.target, key, {.priority = message.priority}};
+  MethodCall{address, handler_of<Insert>}.send(message.body, Head(birth).bytes());
+}
+
+void insert_by_way_of_home(Pe& pe, const Message& message, const Key& key, const Birth& birth) {
+  if (pe.service<Collections>().collection_for(message) == nullptr) return;
+  auto& inserts_behind = pe.service<FirstMembers>().inserts_behind;
+  const auto behind = inserts_behind.find({message.target, key});
+  if (behind == inserts_behind.end()) return insert_at_site(message, key, birth);
+  behind->second.emplace_back(message);
+}
+
 }  // namespace
 
 void send_insertion(Collection& collection, const Key& key, const Birth& birth, int priority,
                     const Body& arguments) {
-  const Address address{collection.id, key, {.priority = priority}};
-  MethodCall{address, handler_of<Insert>}.send(arguments, Head(birth).bytes());
+  Pe& pe = collection.pe;
+  const Message message{.target = collection.id, .priority = priority, .body = arguments};
+  if (!birth.reply) {
+    pe.service<FirstMembers>().inserts_behind.try_emplace({collection.id, key});
+  } else if (collection.blueprint.bound_to != 0 && collection.shape) {
+    const int home = collection.locations->home_of(key);
+    return post<&insert_by_way_of_home>(pe, home, message, key, birth);
+  }
+  insert_at_site(message, key, birth);
 }
 
 }  // namespace amulet::detail

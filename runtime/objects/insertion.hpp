@@ -10,7 +10,7 @@ struct Birth {
   static constexpr int kAnyPe = -1;
 
   Standing standing;  ///< Already booked with the collectives layer.
-  Reply reply;        ///< Without one, a failure ends the job.
+  Reply reply;        ///< None for a bound array's first member, sent from its home.
   int pe = kAnyPe;    ///< Where to found the site, if there is none yet.
   HandlerId constructor = 0;
 };
