@@ -1,6 +1,7 @@
 // Per-thread free lists of buffers by size class; a buffer goes back to the thread that made it.
 #include "amulet/runtime/machine/buffer_pool.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -89,7 +90,10 @@ class Pool {
     return unused_bytes_;
   }
 
+  std::size_t high_water() const { return high_water_; }
+
   void trim() noexcept {
+    owned_bytes_ -= unused_bytes_;
     std::size_t freed = 0;
     for (Block*& list : free_) {
       for (; list != nullptr; ++freed) delete_block(std::exchange(list, list->next));
@@ -110,6 +114,8 @@ class Pool {
     block->release = &release;
     block->pool = this;
     block->size_class = size_class;
+    owned_bytes_ += block->capacity;
+    high_water_ = std::max(high_water_, owned_bytes_);
     holders_.fetch_add(1, std::memory_order_relaxed);
     return block;
   }
@@ -153,6 +159,8 @@ class Pool {
 
   std::array<Block*, class_of(kLargestPooled) + 1> free_{};
   std::size_t unused_bytes_ = 0;
+  std::size_t owned_bytes_ = 0;
+  std::size_t high_water_ = 0;
   alignas(kLine) std::atomic<Block*> returned_{nullptr};
   std::atomic<std::size_t> holders_{1};  ///< The thread and every block.
 };
@@ -201,6 +209,10 @@ SharedBytes allocate_bytes(std::size_t size) {
 
 std::size_t collect_buffers() noexcept {
   return this_threads_pool == nullptr ? 0 : this_threads_pool->collect();
+}
+
+std::size_t pool_high_water() noexcept {
+  return this_threads_pool == nullptr ? 0 : this_threads_pool->high_water();
 }
 
 }  // namespace detail

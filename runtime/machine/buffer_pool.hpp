@@ -12,4 +12,7 @@ inline constexpr std::size_t kPoolLimitBytes = std::size_t{128} << 20;
 /// thread runs short. Returns the unused bytes that this thread's pool then holds.
 std::size_t collect_buffers() noexcept;
 
+/// The most that this thread's pool has owned, in use or not.
+std::size_t pool_high_water() noexcept;
+
 }  // namespace amulet::detail

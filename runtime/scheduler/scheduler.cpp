@@ -194,8 +194,8 @@ void Scheduler::run_sequel() {
     first_ready_ = activity->next_ready_;
     if (first_ready_ == nullptr) last_ready_ = &first_ready_;
     priority_ = activity->priority_;
-    enter(activity->context_.actor, *activity->context_.method);
     running_ = activity;
+    enter(activity->context_.actor, *activity->context_.method);
     activity->resume_point_.resume();
     running_ = nullptr;
     leave();
@@ -350,6 +350,7 @@ Worker::State Scheduler::step() {
   if (finished_) {
     finished_ = false;
     port_.flush();
+    if (!std::exchange(idle_, true)) port_.trace({Tracepoint::Kind::idle});
     return State::done;
   }
   if (!worked && !std::exchange(idle_, true)) port_.trace({Tracepoint::Kind::idle});

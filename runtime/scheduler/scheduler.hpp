@@ -102,6 +102,8 @@ class Scheduler final : public Worker {
   }
   const Handler& handler(HandlerId id) const { return *handlers_[id]; }
   const Context& context() const { return context_; }
+  /// For `Observer::began`: whether a coroutine goes on, as against a method starting.
+  bool resuming() const { return running_ != nullptr; }
   /// Names the object whose constructor is running, once it has an address.
   void set_actor(Actor* actor) { context_.actor = actor; }
   /// For work that no message carries: the priority that its coroutines will yield at.
