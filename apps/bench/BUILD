@@ -21,3 +21,14 @@ amulet_binary(
     linkopts = ["-lfmt"],
     deps = ["@mpi"],
 )
+
+amulet_binary(
+    name = "mpi_heat",
+    srcs = ["mpi_heat.cpp"],
+    copts = ["-ffp-contract=off"],
+    linkopts = ["-lfmt"],
+    deps = [
+        "//apps/heat:patch",
+        "@mpi",
+    ],
+)

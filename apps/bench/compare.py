@@ -53,10 +53,10 @@ def measure(command: list[str], row: Row) -> float:
     """The first figure that it reports, in nanoseconds."""
     env = {**os.environ, **EVERY_JOB, **(OVER_TCP if row.mode == "tcp" else {})}
     result = subprocess.run(command, env=env, text=True, capture_output=True, timeout=600)
-    figure = re.search(r"^RESULT \S+ (\S+)|(\S+) ns a cell", result.stdout, re.MULTILINE)
+    figure = re.search(r"^RESULT \S+ (\S+)|^seconds (\S+)", result.stdout, re.MULTILINE)
     if result.returncode != 0 or figure is None:
         sys.exit(f"bench: {' '.join(command)} failed:\n{result.stdout}{result.stderr}")
-    return float(figure[1] or figure[2])
+    return float(figure[1]) if figure[1] else float(figure[2]) * 1e9
 
 
 def alternate(row: Row, peers: argparse.Namespace) -> dict[str, list[float]]:

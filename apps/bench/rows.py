@@ -43,6 +43,6 @@ ROWS = [
     Row("tcp", "stencil 16 10000 0", {"charm": 1.5}),
     Row("tcp", "allreduce 2 10000", {"charm": 1.3, "mpi": None}),
     Row("crowded", "stencil 64 2000 0", {"charm": 3}, pes=8),
-    Row("processes", "heat 2048 8 200", {"mpi": 1 / 1.05}),
-    Row("tcp", "heat 2048 8 200", {"mpi": None}),
+    Row("processes", "heat 2048 6 200", {"mpi": 1 / 1.05}),
+    Row("tcp", "heat 2048 6 200", {"mpi": None}),
 ]
