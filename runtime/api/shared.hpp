@@ -15,7 +15,7 @@ void publish_shared(std::uint64_t id, const void* value);
 const void* find_shared(std::uint64_t id);
 
 template <class T>
-class SharedCopy : public NodeBranch<SharedCopy<T>> {
+class SharedCopy : public NodeBranch<SharedCopy<T>>, public Replicated {
  public:
   SharedCopy() : SharedCopy(Access::make<T>()) {}
   explicit SharedCopy(T value) : value_(std::move(value)) { publish_shared(id(), &value_); }

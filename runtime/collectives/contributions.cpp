@@ -115,9 +115,13 @@ void Contributions::fire(Round& round) {
   const Recipient& recipient = round.terms->recipient;
   if (recipient.members) return receive_result(results_, round.number, value.view());
   if (recipient.callback.kind != Target::Kind::object) return recipient.callback.fire(value.view());
-  const Address& address = recipient.callback.address;
+  deliver_in_turn({recipient.callback, std::move(value)});
+}
+
+void Contributions::deliver_in_turn(Delivery delivery) {
+  const Address& address = delivery.callback.address;
   std::deque<Delivery>& queue = deliveries_[{address.collection, address.key}];
-  queue.push_back({recipient.callback, std::move(value)});
+  queue.push_back(std::move(delivery));
   if (queue.size() == 1) send(queue.front());
 }
 
@@ -147,6 +151,14 @@ void Contributions::receive_result(std::uint64_t serial, std::uint64_t round, co
   while (const auto next = early_results_.extract(results_)) {
     hand_out(next.mapped().round, next.mapped().value.view());
   }
+  if (!behind_results_) return;
+  pe_.scheduler.send(pe_.rank, behind_results_->message());
+  behind_results_.reset();
+}
+
+bool Contributions::hold_behind(std::uint64_t results, const Message& message) {
+  if (results_ < results) behind_results_.emplace(message);
+  return results_ < results;
 }
 
 void Contributions::hand_out(std::uint64_t round, const Body& result) {
@@ -154,6 +166,37 @@ void Contributions::hand_out(std::uint64_t round, const Body& result) {
   while (!waiters_.empty() && waiters_.begin()->first == round) {
     waiters_.extract(waiters_.begin()).mapped()->accept(result, false);
   }
+}
+
+std::vector<const Round*> Contributions::open_rounds() const {
+  std::vector<const Round*> open;
+  for (const std::uint64_t number : numbers()) {
+    const Round* each = find(number);
+    // What the root was given by `resume` has no count.
+    if (each->terms && (each->harvest.count != 0 || is_root())) open.push_back(each);
+  }
+  return open;
+}
+
+void Contributions::resume(std::uint64_t number, const Terms& terms, Harvest values) {
+  Round& resumed = round(number);
+  if (resumed.terms) resumed.terms->require(terms.kind_key, terms.recipient);
+  resumed.terms = std::make_unique<Terms>(terms);
+  values.count = 0;
+  resumed.harvest.merge(values);
+  hear(number + 1);
+}
+
+std::vector<const Contributions::Delivery*> Contributions::undelivered() const {
+  std::vector<const Delivery*> all;
+  for (const auto& [object, queue] : deliveries_) {
+    for (const Delivery& delivery : queue) all.push_back(&delivery);
+  }
+  return all;
+}
+
+bool Contributions::carries_result(const Message& message) {
+  return message.handler == handler_of<ReductionResult>.id;
 }
 
 void Contributions::spread_word() {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,12 @@ namespace amulet::detail {
 
 class Contributions final : public Stream {
  public:
+  /// A result on its way to one object.
+  struct Delivery {
+    Target callback;
+    KeptBody value;
+  };
+
   Contributions(Collection& collection, const TreeLinks& tree);
 
   Harvest& open(const Object& member, const Handler* kind, const Recipient& recipient);
@@ -20,11 +27,26 @@ class Contributions final : public Stream {
 
   /// `serial` counts the allreduce rounds.
   void receive_result(std::uint64_t serial, std::uint64_t round, const Body& result);
+  /// How many allreduce results have been handed out here.
+  std::uint64_t results() const { return results_; }
+  /// If they are fewer than `results`, keeps `message` to run again later, and returns true.
+  bool hold_behind(std::uint64_t results, const Message& message);
   /// At the root: the oldest undelivered result for this object has reached it.
   void acknowledge(const Address& address);
 
   /// At the root: whether every member has resigned, and every result has been delivered.
   bool all_done() { return deliveries_.empty() && round(settled()).ledger.empty(); }
+
+  /// The rounds that have values on this PE. When the job is quiet, each value is on one PE.
+  std::vector<const Round*> open_rounds() const;
+  /// At the root: gives a round values from a checkpoint, whose contributors are not counted.
+  void resume(std::uint64_t number, const Terms& terms, Harvest values);
+  /// At the root: the results that have not reached their objects, oldest first for each.
+  std::vector<const Delivery*> undelivered() const;
+  /// At the root: sends a result once its object has had the earlier ones.
+  void deliver_in_turn(Delivery delivery);
+  /// Whether `message` is the copy in flight of one of these.
+  static bool carries_result(const Message& message);
 
   /// Makes sure that every PE hears of the rounds that any has.
   void spread_word();
@@ -33,10 +55,6 @@ class Contributions final : public Stream {
  private:
   struct Result {
     std::uint64_t round;
-    KeptBody value;
-  };
-  struct Delivery {
-    Target callback;
     KeptBody value;
   };
 
@@ -51,6 +69,7 @@ class Contributions final : public Stream {
   std::multimap<std::uint64_t, Ref<FutureBase>> waiters_;
   std::map<std::uint64_t, Result> early_results_;
   std::uint64_t results_ = 0;
+  std::optional<Letter> behind_results_;
   /// At the root. Messages overtake each other, so an object gets one result at a time.
   std::map<std::pair<std::uint64_t, Key>, std::deque<Delivery>> deliveries_;
 };

@@ -1,4 +1,5 @@
 // Sets a new collection up on every PE.
+#include <algorithm>
 #include <map>
 #include <unordered_map>
 
@@ -61,7 +62,7 @@ class Creations final : public Service {
 
  private:
   struct Queue {
-    std::uint32_t next = 1;
+    std::uint32_t built = 0;
     std::map<std::uint32_t, std::pair<Order, KeptBody>> orders;
   };
 
@@ -76,14 +77,15 @@ void partner_created(Pe& pe, const Message& /*message*/, int creator) {
 void Creations::advance(int creator) {
   auto& all = pe_.service<Collections>();
   Queue& queue = queues_[creator];
-  while (!queue.orders.empty() && queue.orders.begin()->first == queue.next) {
+  queue.built = std::max(queue.built, all.inherited());
+  while (!queue.orders.empty() && queue.orders.begin()->first == queue.built + 1) {
     const std::uint64_t partner = queue.orders.begin()->second.first.blueprint.bound_to;
     if (partner != 0 && all.find(partner) == nullptr && !all.was_destroyed(partner)) {
       return all.when_known(partner, [this, creator](Collection* /*partner*/) {
         post<&partner_created>(pe_, pe_.rank, {}, creator);
       });
     }
-    const auto next = queue.orders.extract(queue.next++);
+    const auto next = queue.orders.extract(++queue.built);
     build(pe_, next.mapped().first, next.mapped().second.view());
     all.grant_wishes();
   }

@@ -53,7 +53,9 @@ class Seeds final : public Service, Reserve, Chore {
     }
   }
 
-  std::uint64_t new_number() { return spawned_++ * pe_.num_pes + pe_.rank; }
+  std::uint64_t new_number() {
+    return pe_.service<Collections>().spawned++ * pe_.num_pes + pe_.rank;
+  }
 
   void add(const Label& label, KeptBody arguments) {
     std::deque<Seed>& level = label.priority == 0 ? ordinary_ : prioritized_[label.priority];
@@ -128,7 +130,6 @@ class Seeds final : public Service, Reserve, Chore {
   std::deque<Seed> ordinary_;
   std::map<int, std::deque<Seed>> prioritized_;
   std::size_t count_ = 0;
-  std::uint64_t spawned_ = 0;
   std::vector<int> hungry_;
   std::vector<int> donors_;  ///< Those that no longer count this PE as waiting.
 };

@@ -47,6 +47,11 @@ void Collections::when_known(std::uint64_t id, std::function<void(Collection*)> 
   parked_[id].actions.push_back(std::move(action));
 }
 
+bool Collections::was_destroyed(std::uint64_t id) const {
+  const bool is_old = id != 0 && (id & kChareBit) == 0 && serial_of(id) <= inherited_;
+  return is_old ? inheritance_ended_ && !known_.contains(id) : destroyed_.contains(id);
+}
+
 std::uint64_t Collections::new_id() {
   if (created_ == UINT32_MAX) throw Error("one PE can create at most 2^32 - 1 arrays and groups");
   return (static_cast<std::uint64_t>(pe_.rank) << 32) | ++created_;
@@ -59,6 +64,7 @@ Collection& Collections::add(Blueprint blueprint) {
     const Collection* partner = find(blueprint.bound_to);
     if (partner == nullptr) throw Error("an array cannot be bound to one that has been destroyed");
     locations = partner->locations;
+    blueprint.map = partner->blueprint.map;  // For a checkpoint that outlives the partner.
   } else {
     const int stride =
         blueprint.kind == CollectionKind::node_group ? pe_.topology().pes_per_process() : 1;

@@ -39,10 +39,17 @@ class Collections final : public Service, public Actors, Chore {
   void park(std::uint64_t id, const Message& message);
   /// Calls `action` once the collection has come, and at once with null if it has been destroyed.
   void when_known(std::uint64_t id, std::function<void(Collection*)> action);
-  bool was_destroyed(std::uint64_t id) const { return destroyed_.contains(id); }
+  bool was_destroyed(std::uint64_t id) const;
 
   /// An id that no PE has used or will.
   std::uint64_t new_id();
+  /// The serial of this PE's last id.
+  std::uint32_t created() const { return created_; }
+  /// Leaves the serials up to `serial`, of every PE, to the collections of earlier runs.
+  void inherit(std::uint32_t serial) { created_ = inherited_ = serial; }
+  std::uint32_t inherited() const { return inherited_; }
+  /// Those collections of earlier runs that have not been added by now were destroyed.
+  void end_inheritance() { inheritance_ended_ = true; }
   /// The array that it is bound to, if any, must be known.
   Collection& add(Blueprint blueprint);
   /// Lets in what was waiting for a collection, now that its first objects are made.
@@ -67,6 +74,7 @@ class Collections final : public Service, public Actors, Chore {
   void unpinned(Actor& actor) override;
 
   Nursery* nursery = nullptr;  ///< While a constructor runs.
+  std::uint64_t spawned = 0;   ///< This PE's next lone chare has the key spawned * PEs + rank.
 
  private:
   struct Recent {
@@ -97,6 +105,8 @@ class Collections final : public Service, public Actors, Chore {
   std::map<HandlerId, std::uint64_t> dead_letters_;
   std::vector<std::pair<Collection*, Key>> wishful_;
   std::uint32_t created_ = 0;
+  std::uint32_t inherited_ = 0;
+  bool inheritance_ended_ = false;
 };
 
 /// An id's creating PE, and its position among that PE's creations, from 1.

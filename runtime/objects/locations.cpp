@@ -19,6 +19,12 @@ void site_moved(Pe& pe, const Message& message, const Key& key, std::uint64_t st
   }
 }
 
+void site_reclaimed(Pe& pe, const Message& message, const Key& key, int by) {
+  if (Locations* locations = pe.service<Collections>().locations_for(message)) {
+    locations->record_reclaimed(key, by);
+  }
+}
+
 void site_ended(Pe& pe, const Message& message, const Key& key, std::uint64_t stamp) {
   if (Locations* locations = pe.service<Collections>().locations_for(message)) {
     locations->record_end(key, stamp);
@@ -41,6 +47,11 @@ Locations::Locations(Pe& pe, std::uint64_t id, std::unique_ptr<Placement> placem
       pe_(pe),
       cache_size_(cache_size) {}
 
+void Locations::scatter() {
+  if (std::exchange(scattered_, true)) return;
+  for (const Collection* member : members) member->close_sending_shortcut();
+}
+
 int Locations::look_up(const Key& key) const {
   const int home = home_of(key);
   if (home == pe_.rank) {
@@ -61,7 +72,7 @@ bool Locations::is_unclaimed(const Key& key) const {
 }
 
 std::uint64_t Locations::depart(const Key& key) {
-  scattered_ = true;
+  scatter();
   if (const auto guest = guests_.find(key); guest != guests_.end()) {
     const std::uint64_t stamp = guest->second;
     guests_.erase(guest);
@@ -74,7 +85,7 @@ std::uint64_t Locations::depart(const Key& key) {
 void Locations::arrive(const Key& key, std::uint64_t stamp) {
   const int home = stamp == 0 ? pe_.rank : home_of(key);
   if (home == pe_.rank) return record_end(key, stamp);
-  scattered_ = true;
+  scatter();
   guests_[key] = stamp;
   post<&site_moved>(pe_, home, {.target = id}, key, stamp, pe_.rank);
 }
@@ -82,6 +93,18 @@ void Locations::arrive(const Key& key, std::uint64_t stamp) {
 void Locations::renew(const Key& key) {
   const auto guest = guests_.find(key);
   arrive(key, guest == guests_.end() ? 0 : guest->second + 1);
+}
+
+void Locations::reclaim(const Key& key) {
+  const int home = home_of(key);
+  if (home == pe_.rank || !guests_.try_emplace(key, 1).second) return;
+  scatter();
+  post<&site_reclaimed>(pe_, home, {.target = id}, key, pe_.rank);
+}
+
+void Locations::record_reclaimed(const Key& key, int pe) {
+  scatter();
+  away_[key] = {1, pe};
 }
 
 void Locations::vacate(const Key& key) {
@@ -111,7 +134,7 @@ void Locations::record_hint(const Key& key, int pe) {
     return;
   }
   if (hints_.size() >= cache_size_) hints_.clear();
-  scattered_ = true;
+  scatter();
   hints_[key] = pe;
 }
 

@@ -43,6 +43,8 @@ class Locations {
   void arrive(const Key& key, std::uint64_t stamp);
   /// An object has joined the site here, so messages held for it can come.
   void renew(const Key& key);
+  /// A checkpoint has the site on this PE. Call `renew` as each of its objects is restored.
+  void reclaim(const Key& key);
   /// An object here has been destroyed.
   void vacate(const Key& key);
 
@@ -52,9 +54,11 @@ class Locations {
   void correct_sender(const Routing& routing);
 
   void record_move(const Key& key, std::uint64_t stamp, int pe);
+  void record_reclaimed(const Key& key, int pe);
   void record_end(const Key& key, std::uint64_t stamp);
   void record_hint(const Key& key, int pe);
 
+  const boost::unordered_flat_map<Key, std::vector<Letter>>& held() const { return held_; }
   /// Removes and returns the held messages for one member.
   std::vector<Letter> take_held(std::uint64_t collection);
   void report(const Collection& collection, std::vector<std::string>& lines) const;
@@ -72,6 +76,7 @@ class Locations {
     int pe;
   };
 
+  void scatter();
   int look_up(const Key& key) const;
   void release_held(const Key& key);
 

@@ -1,6 +1,7 @@
 // What the runtime must know of a user's class, and of each way to construct it.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <string>
 #include <tuple>
@@ -35,6 +36,10 @@ struct ObjectClass {
   // Null unless the class has its own.
   void (*before_migration)(Object&) = nullptr;
   void (*after_migration)(Object&) = nullptr;
+  void (*after_restore)(Object&) = nullptr;
+  void (*inherit)(Object&, Object& old, bool heir) = nullptr;
+
+  bool replicated = false;  ///< Its branches are all alike, so a checkpoint keeps one.
 };
 
 /// The hooks that an object inherits.
@@ -45,6 +50,10 @@ struct MigrationHooks {
   void after_migration() {}
 };
 
+/// Marks the class of a group whose branches are all alike.
+struct Replicated {};
+
+/// Its name is in users' checkpoints for good, through the proxies of lone chares.
 template <class T>
 struct ClassEntry {
   static consteval ObjectClass describe() {
@@ -78,6 +87,19 @@ struct ClassEntry {
         type.after_migration = [](Object& object) { instance_of<T>(object).after_migration(); };
       }
     }
+    if constexpr (requires(T& object) { object.after_restore(); }) {
+      static_assert(std::is_void_v<decltype(std::declval<T&>().after_restore())>,
+                    "amulet: after_restore must return void.");
+      type.after_restore = [](Object& object) { instance_of<T>(object).after_restore(); };
+    }
+    if constexpr (requires(T& object) {
+                    { object.inherit(object, true) } -> std::same_as<void>;
+                  }) {
+      type.inherit = [](Object& object, Object& old, bool heir) {
+        instance_of<T>(object).inherit(instance_of<T>(old), heir);
+      };
+    }
+    type.replicated = std::is_base_of_v<Replicated, T>;
     return type;
   }
 

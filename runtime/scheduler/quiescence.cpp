@@ -14,8 +14,8 @@ namespace {
 constexpr Duration kFirstPatience = std::chrono::milliseconds(100);
 constexpr Duration kLastPatience = std::chrono::milliseconds(1600);
 
-void wave(Pe& pe, const Message& /*message*/, bool drain) {
-  pe.service<Quiescence>().begin_wave(drain);
+void wave(Pe& pe, const Message& /*message*/, bool drain, bool count_frames) {
+  pe.service<Quiescence>().begin_wave(drain, count_frames);
 }
 
 void wave_answer(Pe& pe, const Message& /*message*/, const Census& census) {
@@ -33,6 +33,12 @@ void task_done(Pe& pe, const Message& /*message*/) { pe.service<Quiescence>().co
 Future<void> await_quiet(Quiet purpose, const char* verb) {
   auto [future, reply] = expect<void>(verb);
   post<&want_quiet>(this_pe(), 0, {}, purpose, reply);
+  return std::move(future);
+}
+
+Future<std::uint64_t> count_frames_when_quiet(const char* verb) {
+  auto [future, reply] = expect<std::uint64_t>(verb);
+  post<&want_quiet>(this_pe(), 0, {}, Quiet::checkpoint, reply);
   return std::move(future);
 }
 
@@ -69,11 +75,12 @@ Duration Quiescence::watch_for_deadlock() {
   return now;
 }
 
-void Quiescence::begin_wave(bool drain) {
+void Quiescence::begin_wave(bool drain, bool count_frames) {
+  counts_frames_ = count_frames || !waiters_[static_cast<std::size_t>(Quiet::checkpoint)].empty();
   in_wave_ = true;
   gathered_ = {};
   answers_due_ = tree_.children.size();
-  post_each<&wave>(pe_, tree_.children, {.control = true}, drain);
+  post_each<&wave>(pe_, tree_.children, {.control = true}, drain, counts_frames_);
   if (drain) pe_.each_service([](Service& service) { service.drain(); });
   if (answers_due_ == 0) pe_.scheduler.when_idle(*this);
 }
@@ -82,6 +89,7 @@ void Quiescence::add_answer(const Census& census) {
   gathered_.traffic.sent += census.traffic.sent;
   gathered_.traffic.received += census.traffic.received;
   gathered_.sleepers += census.sleepers;
+  gathered_.frames += census.frames;
   if (--answers_due_ == 0) pe_.scheduler.when_idle(*this);
 }
 
@@ -90,6 +98,7 @@ void Quiescence::run() {
   census.traffic.sent += pe_.scheduler.traffic.sent;
   census.traffic.received += pe_.scheduler.traffic.received;
   census.sleepers += pe_.scheduler.has_alarms() ? 1 : 0;
+  if (counts_frames_) census.frames += pe_.scheduler.activities().size();
   in_wave_ = false;
   if (pe_.rank == 0) return conclude(census);
   post<&wave_answer>(pe_, tree_.parent, {.control = true}, census);
@@ -101,11 +110,11 @@ void Quiescence::conclude(const Census& census) {
   // The next wave starts from a message, so that PE 0 polls between the two.
   const auto look_again = [&](bool drain) {
     in_wave_ = true;
-    post<&wave>(pe_, 0, {.control = true}, drain);
+    post<&wave>(pe_, 0, {.control = true}, drain, false);
   };
   if (balanced && unchanged) {
     previous_.reset();
-    if (serve_waiters()) {
+    if (serve_waiters(census)) {
       if (wanted()) look_again(false);
       return;
     }
@@ -124,10 +133,10 @@ void Quiescence::conclude(const Census& census) {
   patience_ = std::min(2 * patience_, kLastPatience);
 }
 
-bool Quiescence::serve_waiters() {
+bool Quiescence::serve_waiters(const Census& census) {
   for (std::vector<Reply>& list : waiters_) {
     if (list.empty()) continue;
-    for (const Reply& reply : std::exchange(list, {})) reply.send({});
+    for (const Reply& reply : std::exchange(list, {})) emit(reply, census.frames);
     return true;
   }
   if (tasks_done_ != pe_.topology().num_processes()) return false;

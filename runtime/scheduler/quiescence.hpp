@@ -19,6 +19,9 @@ namespace amulet::detail {
 enum class Quiet : std::uint8_t { checkpoint, program };
 
 Future<void> await_quiet(Quiet purpose, const char* verb);
+/// Waits as a checkpoint does, and gives the number of frames that were live at that moment, the
+/// caller's too; or 0 if they were not counted, and it must ask again.
+Future<std::uint64_t> count_frames_when_quiet(const char* verb);
 
 /// Tells PE 0 that one process's task has returned. When all have, quiet ends the run.
 void announce_task_done();
@@ -26,6 +29,7 @@ void announce_task_done();
 struct Census {
   Traffic traffic;
   std::uint64_t sleepers = 0;  ///< PEs with an alarm set.
+  std::uint64_t frames = 0;    ///< Counted only while a checkpoint waits.
 
   friend bool operator==(const Census&, const Census&) = default;
 };
@@ -39,13 +43,13 @@ class Quiescence final : public Service, Chore {
 
   void add_waiter(Quiet purpose, const Reply& reply);
   void count_task_done();
-  void begin_wave(bool drain);
+  void begin_wave(bool drain, bool count_frames = false);
   void add_answer(const Census& census);
 
  private:
   void run() override;
   void conclude(const Census& census);
-  bool serve_waiters();
+  bool serve_waiters(const Census& census);
   bool wanted() const;
 
   Pe& pe_;
@@ -53,6 +57,7 @@ class Quiescence final : public Service, Chore {
   Census gathered_;
   std::size_t answers_due_ = 0;
   bool in_wave_ = false;
+  bool counts_frames_ = false;
 
   // On PE 0 only.
   std::array<std::vector<Reply>, 2> waiters_;

@@ -14,7 +14,7 @@ namespace {
 /// A token is a slot and that slot's generation, so a late reply finds nothing.
 class Replies final : public Service {
  public:
-  explicit Replies(Pe& /*pe*/) {}
+  explicit Replies(Pe& pe) : origin(pe.rank) {}
 
   std::uint64_t add(FutureBase& state) {
     if (free_.empty()) {
@@ -41,6 +41,8 @@ class Replies final : public Service {
   }
 
   void close() override { slots_.clear(); }
+
+  std::int64_t origin;  ///< The `pe` of this PE's replies.
 
  private:
   static constexpr std::uint64_t kGeneration = std::uint64_t{1} << 32;
@@ -98,6 +100,7 @@ Opening Reply::open(std::size_t size) const {
 }
 
 void Reply::send(const Body& body) const {
+  if (pe >> 32 != this_pe().service<Replies>().origin >> 32) return;
   this_pe().scheduler.send(static_cast<int>(pe),
                            {.handler = handler_of<Raw<&reply>>.id, .target = token, .body = body});
 }
@@ -110,9 +113,13 @@ void Reply::report_progress(std::uint64_t answered, std::uint64_t expected) cons
   post<&note_progress>(this_pe(), static_cast<int>(pe), {.target = token}, answered, expected);
 }
 
+void set_restart_count(Pe& pe, std::uint32_t restarts) {
+  pe.service<Replies>().origin = std::int64_t{restarts} << 32 | pe.rank;
+}
+
 Reply expect_reply(FutureBase& state) {
-  Pe& pe = this_pe();
-  return {pe.service<Replies>().add(state), pe.rank};
+  auto& replies = this_pe().service<Replies>();
+  return {replies.add(state), replies.origin};
 }
 
 Ref<FutureBase> awaited_by(const Reply& reply) {

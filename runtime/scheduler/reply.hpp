@@ -12,18 +12,21 @@ namespace amulet::detail {
 
 struct Reply {
   std::uint64_t token = 0;  ///< 0 if nothing waits.
-  std::int64_t pe = 0;
+  std::int64_t pe = 0;      ///< Above its 32 low bits, how many restarts the job had been through.
 
   explicit operator bool() const { return token != 0; }
   friend bool operator==(const Reply&, const Reply&) = default;
 
-  /// The two ways to send the value, for `emit`.
+  /// The two ways to send the value, for `emit`. `send` drops one for a future of an earlier run.
   Opening open(std::size_t size) const;
   void send(const Body& body) const;
   /// Makes the awaiter throw an Error with this text.
   void reject(const std::string& error) const;
   void report_progress(std::uint64_t answered, std::uint64_t expected) const;
 };
+
+/// Tells this run's futures from those that a checkpoint mentions. Call it before any is made.
+void set_restart_count(Pe& pe, std::uint32_t restarts);
 
 /// Keeps `state` until it is ready, and returns its address.
 Reply expect_reply(FutureBase& state);

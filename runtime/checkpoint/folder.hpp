@@ -1,0 +1,52 @@
+// A checkpoint's folder: the names of its files, the commit, and clearing away what is stale.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "amulet/runtime/checkpoint/checked_file.hpp"
+
+namespace amulet::detail {
+
+/// One checkpoint, as every PE can find it.
+struct Whereabouts {
+  std::string folder;  ///< Absolute.
+  std::uint64_t id = 0;
+
+  std::string part_path(std::uint32_t pe) const;
+};
+
+/// A folder's present checkpoint.
+struct OpenManifest {
+  explicit OpenManifest(const std::string& folder);
+
+  FileReader file;  ///< At the caller's state.
+  Whereabouts whereabouts;
+  stored::Manifest manifest;
+};
+
+/// A checkpoint in the making. Its files are removed again unless it is committed.
+class Draft {
+ public:
+  /// Makes the folder if need be, and locks it.
+  explicit Draft(const std::string& folder);
+  ~Draft();
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+
+  const Whereabouts& whereabouts() const { return whereabouts_; }
+  /// The parts must be on disk. Replaces the folder's checkpoint in one step.
+  void commit(const stored::Manifest& manifest, const std::function<void(Packer&)>& pack_state);
+
+ private:
+  /// Removes those files of checkpoints whose id is `stale`.
+  void clear_away(const std::function<bool(std::uint64_t id)>& stale) const noexcept;
+
+  Whereabouts whereabouts_;
+  Descriptor folder_;
+  bool committed_ = false;
+};
+
+}  // namespace amulet::detail

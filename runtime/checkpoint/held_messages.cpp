@@ -1,0 +1,51 @@
+// Reduces a held message to the verb that sent it, its method and its arguments.
+#include "amulet/runtime/checkpoint/held_messages.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "amulet/runtime/checkpoint/translation.hpp"
+#include "amulet/runtime/collectives/requests.hpp"
+#include "amulet/runtime/objects/delivery.hpp"
+
+namespace amulet::detail {
+
+stored::Message store_held(const Collection& collection, const Key& key, const Message& message) {
+  const Handler* method = &handler_with_id(message.handler);
+  stored::Message record{.priority = message.priority, .arguments = to_stored(message.body)};
+  if (method->run != &deliver) {
+    throw Error(
+        fmt::format("{} does not exist, and the message that waits for it ({}) cannot be saved",
+                    collection.name_of(key), method->name()));
+  }
+  if (method->name() == "Destroy") return {.verb = stored::Message::destroy};
+  if (method->as<Method>().bounce != nullptr) record.verb = stored::Message::call;
+  record.method_key = method->key;
+  record.method_name = method->name();
+  return record;
+}
+
+void send_again(const Collection& collection, const Key& key, const stored::Message& record) {
+  const Address address{collection.id, key, {.priority = record.priority}};
+  if (record.verb == stored::Message::destroy) {
+    destroy_object(address);
+    return;
+  }
+  if (!std::ranges::binary_search(all_handlers(), record.method_key, {}, &Handler::key)) {
+    throw Error(
+        fmt::format("a message for {} waits, and this program never sends that method, or "
+                    "has changed its signature",
+                    record.method_name));
+  }
+  const Handler& method = handler_with_key(record.method_key);
+  KeptBody body = body_of(record.arguments);
+  if (record.verb == stored::Message::call) {
+    const Reply reply = expect<void>("call", &method).reply;
+    std::memcpy(writable(body.bytes), &reply, sizeof reply);
+  }
+  MethodCall{address, method}.send(body.view());
+}
+
+}  // namespace amulet::detail

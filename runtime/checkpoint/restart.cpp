@@ -1,0 +1,98 @@
+// The +restart flag, and SIGUSR1.
+#include "amulet/runtime/checkpoint/restart.hpp"
+
+#include <fmt/core.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "amulet/runtime/checkpoint/checkpoint.hpp"
+#include "amulet/runtime/checkpoint/folder.hpp"
+#include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/scheduler/reply.hpp"
+#include "amulet/runtime/scheduler/shutdown.hpp"
+
+namespace amulet::detail {
+namespace {
+
+constinit std::atomic<bool> signalled = false;
+constinit bool program_checkpoints = false;
+
+/// It stays after the job, when the signal would otherwise kill a process that is about to succeed.
+void handle_stop_signal() {
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) { signalled = true; };
+  action.sa_flags = SA_RESTART;
+  ::sigaction(SIGUSR1, &action, nullptr);
+}
+
+class RestartExtension final : public Extension {
+ public:
+  std::vector<Flag> flags() override {
+    return {{"+restart", "FOLDER", "go on from the checkpoint in this folder",
+             [this](std::string_view value) {
+               if (value.empty()) throw Error("a folder");
+               folder_ = value;
+             }}};
+  }
+
+  /// The counters are needed before `restore`, since the program may create objects first.
+  void prepare(Machine& machine) override {
+    if (program_checkpoints) handle_stop_signal();
+    if (folder_.empty()) return;
+    if (machine.first_pe() == 0) {
+      try {
+        const OpenManifest open(folder_);
+        found_ = {open.whereabouts.id, open.manifest.counters, {}};
+      } catch (const std::exception& error) {
+        found_.error = error.what();
+      }
+    }
+    found_ = unpack<Found>(machine.broadcast(pack(found_)));
+    if (!found_.error.empty()) {
+      throw Error(fmt::format("cannot restore from {}: {}", folder_, found_.error));
+    }
+  }
+
+  void equip(Pe& pe) override {
+    if (folder_.empty()) return;
+    auto& restart = pe.service<Restart>();
+    restart.stage = Restart::Stage::due;
+    restart.folder = folder_;
+    restart.id = found_.id;
+    restart.restarts = found_.counters.restarts + 1;
+    set_restart_count(pe, restart.restarts);
+    auto& all = pe.service<Collections>();
+    all.inherit(found_.counters.collections);
+    all.spawned = (found_.counters.chares + pe.num_pes - 1) / pe.num_pes;
+  }
+
+  void finish(Machine& /*machine*/, std::span<const std::unique_ptr<Pe>> pes,
+              const Outcome& outcome) override {
+    signalled = false;
+    if (folder_.empty() || outcome.code != 0) return;
+    if (pes.front()->service<Restart>().stage == Restart::Stage::due) {
+      throw Error("+restart had no effect, because the program never called restore");
+    }
+  }
+
+ private:
+  struct Found {
+    std::uint64_t id = 0;
+    stored::Counters counters;
+    std::string error;
+  };
+
+  std::string folder_;
+  Found found_;
+};
+
+}  // namespace
+
+bool stop_requested() { return signalled; }
+
+bool note_checkpointing() { return program_checkpoints = true; }
+
+std::unique_ptr<Extension> make_restart_extension() { return std::make_unique<RestartExtension>(); }
+
+}  // namespace amulet::detail

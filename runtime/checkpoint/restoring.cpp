@@ -1,0 +1,340 @@
+// Restores a checkpoint. Each part's index is read by one PE, which tells every record's new PE
+// where to find it; then all build their objects, in stages with a barrier between.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <optional>
+#include <tuple>
+
+#include "amulet/runtime/checkpoint/checkpoint.hpp"
+#include "amulet/runtime/checkpoint/folder.hpp"
+#include "amulet/runtime/checkpoint/held_messages.hpp"
+#include "amulet/runtime/checkpoint/restart.hpp"
+#include "amulet/runtime/checkpoint/revival.hpp"
+#include "amulet/runtime/checkpoint/steps.hpp"
+#include "amulet/runtime/checkpoint/translation.hpp"
+#include "amulet/runtime/collectives/collectives.hpp"
+#include "amulet/runtime/scheduler/post.hpp"
+#include "amulet/runtime/scheduler/quiescence.hpp"
+
+namespace amulet::detail {
+namespace {
+
+/// An object's constructor, pup and hook may use whatever an earlier stage has brought back.
+enum class Stage : std::uint8_t { shared_values, waiting_work, groups, elements };
+constexpr std::array kStages{Stage::shared_values, Stage::waiting_work, Stage::groups,
+                             Stage::elements};
+
+/// A record this small is sent to its new PE, which would have to read a whole block for it.
+constexpr std::uint64_t kLargestSent = 8192;
+
+/// A record that a PE is to restore.
+struct Assignment {
+  stored::Entry entry;
+  std::uint32_t part = 0;  ///< Its position in the manifest.
+  stored::Octets bytes;    ///< The record itself, if it was sent along.
+  bool heir = true;
+};
+
+struct Plan {
+  Whereabouts whereabouts;
+  stored::Manifest manifest;
+};
+
+void take_assignments(Pe& pe, const Message& message, std::vector<Assignment> assignments);
+
+class Restoration final : public Service {
+ public:
+  explicit Restoration(Pe& pe) : pe_(pe), all_(pe.service<Collections>()) {}
+
+  void add_collections(Plan plan) {
+    plan_ = std::move(plan);
+    std::map<std::uint64_t, std::uint64_t> first_of_family;
+    for (const auto& [id, record] : plan_.manifest.collections) {
+      Blueprint blueprint = blueprint_of(id, record, pe_.num_pes);
+      if (blueprint.kind == CollectionKind::chares) continue;
+      const auto [first, is_first] = first_of_family.try_emplace(record.family, id);
+      if (!is_first) blueprint.bound_to = first->second;
+      Collection& collection = all_.add(std::move(blueprint));
+      collection.membership = std::make_unique<Collectives>(collection, 0);
+      const std::uint64_t count =
+          collection.shape ? collection.shape.count() : branches(record).now;
+      collection.expect(collection.locations->placement->share_of(pe_.rank, count));
+      if (collection.blueprint.root == pe_.rank) book_members(collection, record);
+    }
+    all_.end_inheritance();
+  }
+
+  void read_indexes() {
+    const std::vector<stored::Part>& parts = plan_.manifest.parts;
+    for (std::uint32_t part = 0; part < parts.size(); ++part) {
+      if (static_cast<int>(parts[part].pe % pe_.num_pes) == pe_.rank) assign_records(part);
+    }
+  }
+
+  void take(std::vector<Assignment>& assignments) {
+    for (Assignment& each : assignments) {
+      assignments_[stage_of(each.entry)].push_back(std::move(each));
+    }
+  }
+
+  void run(Stage stage) {
+    std::vector<Assignment> assignments = std::exchange(assignments_[stage], {});
+    std::ranges::sort(assignments, {}, [](const Assignment& each) {
+      return std::tuple(each.entry.collection, each.part, each.entry.offset);
+    });
+    std::vector<std::pair<Collection*, Key>> built;
+    for (const Assignment& each : assignments) {
+      Collection& collection = *all_.find(each.entry.collection);
+      if (each.entry.kind != stored::Entry::object) {
+        read(each, [&](Unpacker& unpacker) { resume_work(collection, each.entry, unpacker); });
+      } else if (const Object* object = build(collection, each)) {
+        built.emplace_back(&collection, object->key);
+      }
+    }
+    file_.reset();
+    for (const auto& [collection, key] : built) announce_revival(*collection->find(key));
+    for (const auto& [collection, key] : built) {
+      if (collection->membership) collection->membership->catch_up(key);
+    }
+  }
+
+  void finish() {
+    for (const auto& [id, record] : std::exchange(plan_, {}).manifest.collections) {
+      if (record.destroyed && all_.find(id)->blueprint.root == pe_.rank) destroy_collection(id);
+    }
+  }
+
+ private:
+  struct Branches {
+    std::uint64_t before = 0;
+    std::uint64_t now = 0;
+    int stride = 1;  ///< Between the PEs of two.
+  };
+
+  /// None, unless it is a group.
+  Branches branches(const stored::Collection& record) const {
+    const Topology& topology = pe_.topology();
+    if (record.kind == stored::Collection::group) {
+      return {plan_.manifest.pes, static_cast<std::uint64_t>(pe_.num_pes), 1};
+    }
+    if (record.kind != stored::Collection::node_group) return {};
+    return {plan_.manifest.processes, static_cast<std::uint64_t>(topology.num_processes()),
+            topology.pes_per_process()};
+  }
+
+  const stored::Collection& record_of(std::uint64_t id) const {
+    return plan_.manifest.collections.at(id);
+  }
+
+  Stage stage_of(const stored::Entry& entry) const {
+    if (entry.kind != stored::Entry::object) return Stage::waiting_work;
+    if (all_.find(entry.collection)->type.replicated) return Stage::shared_values;
+    return branches(record_of(entry.collection)).now != 0 ? Stage::groups : Stage::elements;
+  }
+
+  /// Rounds are numbered from 0 again, and each member is booked as a newcomer to its next.
+  void book_members(const Collection& collection, const stored::Collection& record) {
+    const stored::Members& members = plan_.manifest.members[collection.id];
+    const Branches count = branches(record);
+    if (count.before != count.now && members.size() > 1) {
+      throw Error(fmt::format(
+          "only some branches of {} have contributed to a round, so the group needs {} as before",
+          record.class_name, count.before));
+    }
+    Collectives& collectives = collectives_of(collection);
+    for (const auto& [round, before] : members) {
+      const std::uint64_t now = count.before != count.now ? count.now : before;
+      collectives.broadcasts.expect(0, now);
+      collectives.contributions.expect(round - record.first_round, now);
+    }
+  }
+
+  FileReader& file_of(std::uint32_t part) {
+    const stored::Part& record = plan_.manifest.parts[part];
+    if (!file_ || open_part_ != part) {
+      file_.emplace(plan_.whereabouts.part_path(record.pe), &record, plan_.whereabouts.id);
+      open_part_ = part;
+    }
+    return *file_;
+  }
+
+  void assign_records(std::uint32_t part) {
+    FileReader& file = file_of(part);
+    file.seek(plan_.manifest.parts[part].index_offset);
+    std::vector<stored::Entry> index;
+    Unpacker unpacker(file, file.remaining());
+    unpacker | index;
+    std::map<int, std::vector<Assignment>> by_pe;
+    for (const stored::Entry& entry : index) {
+      for_each_destination(entry, [&](int to, bool heir) {
+        Assignment& assignment = by_pe[to].emplace_back(Assignment{entry, part, {}, heir});
+        if (to == pe_.rank || entry.size > kLargestSent) return;
+        assignment.bytes.resize(entry.size);
+        file.seek(entry.offset);
+        file.read(assignment.bytes);
+      });
+    }
+    for (auto& [to, assignments] : by_pe) {
+      if (to == pe_.rank) {
+        take(assignments);
+      } else {
+        post<&take_assignments>(pe_, to, {}, std::exchange(assignments, {}));
+      }
+    }
+  }
+
+  void for_each_destination(const stored::Entry& entry, const auto& assign) {
+    const Collection& collection = *all_.find(entry.collection);
+    if (entry.kind == stored::Entry::message) return assign(pe_.rank, true);
+    if (entry.kind != stored::Entry::object) return assign(collection.blueprint.root, true);
+    const Branches count = branches(record_of(collection.id));
+    if (count.now != 0) {
+      const std::uint64_t saved = collection.type.replicated ? 1 : count.before;
+      assign(static_cast<int>(entry.key % count.now) * count.stride, true);
+      for (std::uint64_t added = entry.key + saved; added < count.now; added += saved) {
+        assign(static_cast<int>(added) * count.stride, false);
+      }
+    } else if (static_cast<int>(plan_.manifest.pes) == pe_.num_pes) {
+      collection.locations->reclaim(key_in(entry));  // This keeps the balance that the job had.
+      assign(pe_.rank, true);
+    } else {
+      assign(collection.locations->home_of(key_in(entry)), true);
+    }
+  }
+
+  void read(const Assignment& assignment, const auto& use) {
+    if (!assignment.bytes.empty()) {
+      Unpacker unpacker(assignment.bytes);
+      return use(unpacker);
+    }
+    FileReader& file = file_of(assignment.part);
+    file.seek(assignment.entry.offset);
+    Unpacker unpacker(file, assignment.entry.size);
+    use(unpacker);
+  }
+
+  /// Returns the object if it is new, and null for a branch that only inherits once more.
+  const Object* build(Collection& collection, const Assignment& assignment) {
+    const stored::Collection& record = record_of(collection.id);
+    const Branches count = branches(record);
+    const Key old_key = key_in(assignment.entry);
+    const Key key = count.now != 0 ? Key(pe_.rank / count.stride) : old_key;
+    const bool is_new = collection.find(key) == nullptr;
+    try {
+      read(assignment, [&](Unpacker& unpacker) {
+        if (count.before == count.now || collection.type.replicated) {
+          revive(collection, key, record.first_round, unpacker);
+        } else {
+          bequeath(collection, key, old_key, assignment.heir, count.before, unpacker);
+        }
+      });
+    } catch (...) {
+      throw Error(
+          fmt::format("{}: {}", collection.name_of(old_key), explain(std::current_exception())));
+    }
+    return is_new ? collection.find(key) : nullptr;
+  }
+
+  void resume_work(const Collection& collection, const stored::Entry& entry, Unpacker& unpacker) {
+    if (entry.kind == stored::Entry::message) {
+      stored::Message message;
+      unpacker | message;
+      return send_again(collection, key_in(entry), message);
+    }
+    Contributions& contributions = collectives_of(collection).contributions;
+    if (entry.kind == stored::Entry::result) {
+      stored::Result result;
+      unpacker | result;
+      return contributions.deliver_in_turn(
+          {unpack<Target>(result.callback), body_of(result.value)});
+    }
+    stored::Round round;
+    unpacker | round;
+    Terms terms{{}, 0, {unpack<Target>(round.callback), round.allreduce}};
+    Harvest values{.error = round.error};
+    if (!round.operation.empty()) {
+      const Handler& operation = handler_named(Role::operation, round.operation);
+      terms.kind_key = operation.key;
+      values.partial = operation.as<ReadPartial>()(unpacker);
+    }
+    unpacker.expect_end();
+    contributions.resume(round.number - record_of(collection.id).first_round, terms,
+                         std::move(values));
+  }
+
+  Pe& pe_;
+  Collections& all_;
+  Plan plan_;
+  std::map<Stage, std::vector<Assignment>> assignments_;
+  std::optional<FileReader> file_;
+  std::uint32_t open_part_ = 0;
+};
+
+void take_assignments(Pe& pe, const Message& /*message*/, std::vector<Assignment> assignments) {
+  pe.service<Restoration>().take(assignments);
+}
+
+void begin_restore(Pe& pe, Bytes /*order*/, StepReport& /*report*/) {
+  if (std::exchange(pe.service<Restart>().stage, Restart::Stage::begun) != Restart::Stage::due) {
+    throw Error("restore can be called only once in a job");
+  }
+}
+
+void add_collections(Pe& pe, Bytes order, StepReport& /*report*/) {
+  pe.service<Restoration>().add_collections(unpack<Plan>(order));
+}
+
+void read_indexes(Pe& pe, Bytes /*order*/, StepReport& /*report*/) {
+  pe.service<Restoration>().read_indexes();
+}
+
+void restore_stage(Pe& pe, Bytes order, StepReport& /*report*/) {
+  pe.service<Restoration>().run(unpack<Stage>(order));
+}
+
+void end_restore(Pe& pe, Bytes /*order*/, StepReport& /*report*/) {
+  pe.service<Restoration>().finish();
+  pe.service<Restart>().stage = Restart::Stage::done;
+}
+
+Task<> read_checkpoint(const Restart& restart, const std::type_info& type, void* state,
+                       UnpackState unpack_state) {
+  if (restart.stage != Restart::Stage::due) throw Error("restore can be called only once in a job");
+  co_await on_every_pe<&begin_restore>();
+  OpenManifest open(restart.folder);
+  if (open.whereabouts.id != restart.id) throw Error("it was replaced after this job started");
+  const std::string state_type = demangle(type.name());
+  if (open.manifest.state_type != state_type) {
+    throw Error(
+        fmt::format("{} holds a state of type {}, and restore was given a {}; is it "
+                    "another program's?",
+                    open.file.path(), open.manifest.state_type, state_type));
+  }
+  co_await on_every_pe<&add_collections>(pack(Plan{open.whereabouts, open.manifest}));
+  co_await on_every_pe<&read_indexes>();
+  co_await await_quiet(Quiet::checkpoint, "restore");
+  for (const Stage stage : kStages) co_await on_every_pe<&restore_stage>(pack(stage));
+  Unpacker unpacker(open.file, open.file.remaining());
+  unpack_state(state, unpacker);
+  unpacker.expect_end();
+  co_await on_every_pe<&end_restore>();
+}
+
+}  // namespace
+
+Task<bool> restore_job(const std::type_info& type, void* state, UnpackState unpack) {
+  const auto& restart = this_pe().service<Restart>();
+  if (restart.stage == Restart::Stage::fresh) co_return false;
+  try {
+    co_await read_checkpoint(restart, type, state, unpack);
+  } catch (...) {
+    throw Error(fmt::format("cannot restore from {}: {}", restart.folder,
+                            explain(std::current_exception())));
+  }
+  co_return true;
+}
+
+}  // namespace amulet::detail

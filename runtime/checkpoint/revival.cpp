@@ -1,0 +1,106 @@
+// Constructs and unpacks restored objects, and runs their hooks.
+#include "amulet/runtime/checkpoint/revival.hpp"
+
+#include <fmt/core.h>
+
+#include "amulet/runtime/checkpoint/translation.hpp"
+#include "amulet/runtime/objects/nursery.hpp"
+
+namespace amulet::detail {
+namespace {
+
+/// An old branch is briefly a resident. This bit sets its key apart, and `my_index` drops it.
+constexpr std::uint64_t kOldBranch = std::uint64_t{1} << 32;
+
+Object& make_blank(Collection& collection, const Key& key, std::uint64_t next_round) {
+  if (!collection.type.can_travel()) throw Error("its class has no pup");
+  if (collection.find(key) != nullptr) throw Error("it was inserted during the restore");
+  Nursery nursery(collection, key, {.contributions = {.next = next_round}}, nullptr);
+  collection.type.blank(nursery.next());
+  nursery.next();
+  Object& object = *nursery.newborn();
+  if (object.standing.contributions.next != next_round) {
+    throw Error("its default constructor contributes, and that also runs when it is restored");
+  }
+  return object;
+}
+
+void unpack_inboxes(const Object& object, std::uint32_t count, Unpacker& record) {
+  if (count == 0) return;
+  const std::vector<Attachment*> inboxes = inboxes_of(object);
+  if (inboxes.size() != count) {
+    throw Error(fmt::format("it had {} inboxes, with messages, and its class now has {}", count,
+                            inboxes.size()));
+  }
+  for (Attachment* inbox : inboxes) inbox->carry(record);
+}
+
+void unpack_own(Object& object, Unpacker& record) {
+  collection_of(object).type.unpack(object, record);
+  if (record.remaining() == 0) return;
+  throw Error(fmt::format("its pup left {} bytes unread; a changed pup needs p.version",
+                          record.remaining()));
+}
+
+void run_as_method(Object& object, const auto& hook) {
+  const Collection& collection = collection_of(object);
+  Scheduler& scheduler = collection.pe.scheduler;
+  scheduler.enter(&object, collection.class_entry);
+  try {
+    hook();
+  } catch (...) {
+    scheduler.leave();
+    throw;
+  }
+  scheduler.leave();
+}
+
+}  // namespace
+
+void revive(Collection& collection, const Key& key, std::uint64_t first_round, Unpacker& record) {
+  stored::Object front;
+  record | front;
+  Object& object = make_blank(collection, key, front.next_round - first_round);
+  if (front.load >= 0 || !front.migratable || object.rare != nullptr) {
+    Extras::Settings& settings = object.extras().settings;
+    settings.load = front.load >= 0 ? std::optional(front.load) : std::nullopt;
+    settings.migratable = front.migratable;
+  }
+  unpack_inboxes(object, front.inboxes, record);
+  unpack_own(object, record);
+}
+
+void bequeath(Collection& collection, const Key& key, const Key& old_key, bool heir,
+              std::uint64_t old_count, Unpacker& record) {
+  stored::Object front;
+  record | front;
+  Object* found = collection.find(key);
+  Object& branch = found != nullptr ? *found : make_blank(collection, key, 0);
+  Object& old = make_blank(collection, Key(old_key.number() | kOldBranch), 0);
+  unpack_inboxes(heir ? branch : old, front.inboxes, record);
+  if (collection.type.inherit == nullptr && record.remaining() != 0) {
+    throw Error(fmt::format(
+        "its group had {} branches and now has another number, so its class needs a public "
+        "`void inherit({}& old, bool heir)`",
+        old_count, collection.class_entry.name()));
+  }
+  unpack_own(old, record);
+  if (collection.type.inherit != nullptr) {
+    run_as_method(branch, [&] { collection.type.inherit(branch, old, heir); });
+  }
+  collection.discard(old);
+}
+
+void announce_revival(Object& object) {
+  const Collection& collection = collection_of(object);
+  collection.locations->renew(object.key);
+  if (collection.type.after_restore == nullptr) return;
+  try {
+    run_as_method(object, [&] { collection.type.after_restore(object); });
+  } catch (...) {
+    throw Error(fmt::format("{} threw in after_restore: {}", collection.name_of(object.key),
+                            explain(std::current_exception())));
+  }
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,211 @@
+// Takes a checkpoint: waits for quiet, has each PE stream its part to a file, and commits.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "amulet/runtime/checkpoint/checkpoint.hpp"
+#include "amulet/runtime/checkpoint/folder.hpp"
+#include "amulet/runtime/checkpoint/held_messages.hpp"
+#include "amulet/runtime/checkpoint/restart.hpp"
+#include "amulet/runtime/checkpoint/steps.hpp"
+#include "amulet/runtime/checkpoint/translation.hpp"
+#include "amulet/runtime/collectives/collectives.hpp"
+#include "amulet/runtime/scheduler/quiescence.hpp"
+#include "amulet/runtime/scheduler/shutdown.hpp"
+
+namespace amulet::detail {
+namespace {
+
+/// One PE's file. A PE that has nothing to save makes none.
+class PartWriter {
+ public:
+  PartWriter(Pe& pe, Whereabouts whereabouts) : pe_(pe), whereabouts_(std::move(whereabouts)) {}
+
+  void save(const Collection& collection, StepReport& report) {
+    const std::size_t before = index_.size();
+    if (!collection.residents().empty() && !collection.type.can_travel()) {
+      throw Error(fmt::format("{} cannot be saved, because its class has no pup",
+                              collection.name_of(collection.residents().front()->key)));
+    }
+    for (Object* object : collection.residents()) {
+      ++report.manifest.members[collection.id][object->standing.contributions.next];
+      if (!collection.type.replicated || pe_.rank == 0) save_object(collection, *object);
+    }
+    if (collection.membership) save_rounds(collection);
+    save_messages(collection);
+    // Lone chares have no root, and their class matters only while something is left of them.
+    if (collection.membership ? collection.blueprint.root == pe_.rank : index_.size() != before) {
+      report.manifest.collections.emplace(collection.id, to_stored(collection));
+    }
+  }
+
+  void finish(StepReport& report) {
+    if (!file_) return;
+    const std::uint64_t index_offset = file_->offset();
+    file_->pack([&](Packer& packer) { packer | index_; });
+    report.manifest.parts.push_back(
+        {static_cast<std::uint32_t>(pe_.rank), file_->finish(), index_offset});
+  }
+
+ private:
+  void add(stored::Entry::Kind kind, const Collection& collection, const Key& key,
+           const auto& fill) {
+    if (!file_) {
+      file_.emplace(
+          whereabouts_.part_path(pe_.rank),
+          stored::Header{.writer = static_cast<std::uint32_t>(pe_.rank), .id = whereabouts_.id});
+    }
+    stored::Entry entry{.kind = kind, .collection = collection.id, .offset = file_->offset()};
+    set_key(entry, key);
+    file_->pack(fill);
+    entry.size = file_->offset() - entry.offset;
+    index_.push_back(std::move(entry));
+  }
+
+  void save_object(const Collection& collection, Object& object) try {
+    std::vector<Attachment*> inboxes = inboxes_of(object);
+    Sizer mail;
+    for (Attachment* inbox : inboxes) inbox->carry(mail);
+    if (mail.size() == inboxes.size() * sizeof(std::uint64_t)) inboxes.clear();  // Only counts.
+    stored::Object record{.next_round = object.standing.contributions.next,
+                          .inboxes = static_cast<std::uint32_t>(inboxes.size())};
+    if (object.rare != nullptr) {
+      record.load = object.rare->settings.load.value_or(record.load);
+      record.migratable = object.rare->settings.migratable;
+    }
+    add(stored::Entry::object, collection, object.key, [&](Packer& packer) {
+      packer | record;
+      for (Attachment* inbox : inboxes) inbox->carry(packer);
+      collection.type.pack(object, packer);
+    });
+  } catch (...) {
+    throw Error(fmt::format("{} on PE {}: {}", collection.name_of(object.key), pe_.rank,
+                            explain(std::current_exception())));
+  }
+
+  void save_rounds(const Collection& collection) {
+    const Contributions& contributions = collectives_of(collection).contributions;
+    for (const Round* round : contributions.open_rounds()) {
+      const Partial* partial = round->harvest.partial.get();
+      const stored::Round record{round->number,
+                                 partial != nullptr ? stored_name(partial->kind) : std::string(),
+                                 round->terms->recipient.members,
+                                 pack(round->terms->recipient.callback), round->harvest.error};
+      if (partial == nullptr && round->terms->kind_key != 0) continue;
+      add(stored::Entry::round, collection, {}, [&](Packer& packer) {
+        packer | record;
+        if (partial != nullptr) partial->write(packer);
+      });
+    }
+    for (const Contributions::Delivery* delivery : contributions.undelivered()) {
+      const stored::Result record{pack(delivery->callback), to_stored(delivery->value.view())};
+      add(stored::Entry::result, collection, {}, [&](Packer& packer) { packer | record; });
+    }
+  }
+
+  void save_messages(const Collection& collection) {
+    for (const auto& [key, letters] : collection.locations->held()) {
+      for (const Letter& letter : letters) {
+        const Message& message = letter.message();
+        if (message.target != collection.id || Contributions::carries_result(message)) continue;
+        const stored::Message record = store_held(collection, key, message);
+        add(stored::Entry::message, collection, key, [&](Packer& packer) { packer | record; });
+      }
+    }
+  }
+
+  Pe& pe_;
+  Whereabouts whereabouts_;
+  std::optional<FileWriter> file_;
+  std::vector<stored::Entry> index_;
+};
+
+void write_part(Pe& pe, Bytes order, StepReport& report) {
+  auto& all = pe.service<Collections>();
+  PartWriter part(pe, unpack<Whereabouts>(order));
+  for (const auto& [id, collection] : all.known()) part.save(*collection, report);
+  part.finish(report);
+  report.manifest.counters = {.collections = all.created(), .chares = all.spawned * pe.num_pes};
+  report.stop_requested = stop_requested();
+}
+
+/// Gives the address of the awaiting activity, and resumes it at once.
+struct OwnActivity final : Waitable {
+  static bool await_ready() { return false; }
+  void await_suspend(std::coroutine_handle<> frame) {
+    activity = &suspend(frame, *this);
+    activity->wake();
+  }
+  std::uintptr_t await_resume() const { return reinterpret_cast<std::uintptr_t>(activity); }
+  std::string describe() const override { return "a checkpoint"; }
+
+  Activity* activity = nullptr;
+};
+
+struct Caller {
+  std::int64_t pe;
+  std::uintptr_t activity;
+};
+
+void name_live_frames(Pe& pe, Bytes order, StepReport& report) {
+  const auto caller = unpack<Caller>(order);
+  for (const Activity* activity : pe.scheduler.activities()) {
+    const auto address = reinterpret_cast<std::uintptr_t>(activity);
+    if (pe.rank == caller.pe && address == caller.activity) continue;
+    const Context& context = activity->context();
+    const Waitable* reason = activity->waiting_on();
+    report.add_problem(fmt::format(
+        "{} on PE {} has a live frame{}, which cannot be saved{}", pe.scheduler.name_of(context),
+        pe.rank, context.actor != nullptr ? " of " + context.method->name() : "",
+        reason != nullptr ? "; it waits for " + reason->describe() : ""));
+  }
+}
+
+/// Returns when nothing runs and only the caller could change that. A sleeper that ends before it
+/// can be named is given its chance.
+Task<> await_standstill() {
+  while (co_await count_frames_when_quiet("checkpoint") != 1) {
+    const Caller caller{this_pe().rank, co_await OwnActivity{}};
+    co_await on_every_pe<&name_live_frames>(pack(caller));
+  }
+}
+
+/// Returns whether any process has been asked to stop.
+Task<bool> write_checkpoint(const std::string& path, const std::type_info& type, const void* state,
+                            PackState pack_state) {
+  Pe& pe = this_pe();
+  const auto& restart = pe.service<Restart>();
+  if (restart.stage == Restart::Stage::due || restart.stage == Restart::Stage::begun) {
+    throw Error("the job was given +restart, and no call of restore has succeeded");
+  }
+  co_await await_standstill();
+  Draft draft(path);
+  StepReport report = co_await on_every_pe<&write_part>(pack(draft.whereabouts()));
+  stored::Manifest& manifest = report.manifest;
+  manifest.state_type = demangle(type.name());
+  manifest.pes = pe.num_pes;
+  manifest.processes = pe.topology().num_processes();
+  manifest.counters.restarts = restart.restarts;
+  std::ranges::sort(manifest.parts, {}, &stored::Part::pe);
+  draft.commit(manifest, [&](Packer& packer) { pack_state(state, packer); });
+  co_return report.stop_requested;
+}
+
+}  // namespace
+
+Task<> save_job(std::string path, const std::type_info& type, const void* state, PackState pack) {
+  bool stop = false;
+  try {
+    stop = co_await write_checkpoint(path, type, state, pack);
+  } catch (...) {
+    throw Error(
+        fmt::format("cannot checkpoint to {}: {}", path, explain(std::current_exception())));
+  }
+  if (!stop) co_return;
+  this_pe().service<Shutdown>().request(kStoppedOnRequest);
+  const Future<void> never(new FutureState<void>("the end of the job"));
+  co_await never;
+}
+
+}  // namespace amulet::detail
