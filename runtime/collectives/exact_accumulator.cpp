@@ -13,7 +13,6 @@ __extension__ using Wide = unsigned __int128;
 
 constexpr int kDigitBits = 32;
 constexpr std::int64_t kDigitMask = 0xffffffff;
-constexpr int kMantissaBits = 53;
 constexpr int kLeastExponent = -1074;
 
 }  // namespace
@@ -75,7 +74,7 @@ void ExactAccumulator::carry() {
   additions_ = 0;
 }
 
-double ExactAccumulator::rounded() const {
+double ExactAccumulator::rounded(int mantissa_bits) const {
   if (std::isnan(special_)) return std::numeric_limits<double>::quiet_NaN();
   if (special_ != 0) return special_;
   ExactAccumulator size = *this;
@@ -97,7 +96,7 @@ double ExactAccumulator::rounded() const {
   int exponent = (lowest_ + static_cast<int>(digits.size())) * kDigitBits + kLeastExponent;
   bool sticky = std::ranges::any_of(digits, [](std::int64_t digit) { return digit != 0; });
   bool half = false;
-  for (; top >> kMantissaBits != 0; top >>= 1, ++exponent) {
+  for (; top >> mantissa_bits != 0; top >>= 1, ++exponent) {
     sticky = sticky || half;
     half = (top & 1) != 0;
   }

@@ -11,8 +11,8 @@ class ExactAccumulator {
  public:
   void add(double value);
   void add(const ExactAccumulator& other);
-  /// The nearest double, ties to even.
-  double rounded() const;
+  /// The nearest number with this many significant bits, at most 53; ties go to even.
+  double rounded(int mantissa_bits) const;
 
   void pup(auto& p) { p | digits_ | lowest_ | additions_ | special_; }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <string>
 #include <type_traits>
@@ -69,8 +70,9 @@ class Accumulator<ExactSum, V> {
   }
   V take() {
     auto sum = sums_.begin();
-    each_real(value_,
-              [&]<class Real>(Real& real) { real = static_cast<Real>((sum++)->rounded()); });
+    each_real(value_, [&]<class Real>(Real& real) {
+      real = static_cast<Real>((sum++)->rounded(std::numeric_limits<Real>::digits));
+    });
     return std::move(value_);
   }
   void pup(auto& p) { p | value_ | sums_; }

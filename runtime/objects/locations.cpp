@@ -108,6 +108,7 @@ void Locations::record_reclaimed(const Key& key, int pe) {
 }
 
 void Locations::vacate(const Key& key) {
+  if (on_loss != nullptr) pe_.scheduler.eventually(*on_loss);
   if (guests_.empty()) return;
   const auto guest = guests_.find(key);
   if (guest == guests_.end() || site_is_here(key)) return;
@@ -123,6 +124,7 @@ void Locations::record_move(const Key& key, std::uint64_t stamp, int pe) {
 }
 
 void Locations::record_end(const Key& key, std::uint64_t stamp) {
+  if (on_loss != nullptr) pe_.scheduler.eventually(*on_loss);
   clock_ = std::max(clock_, stamp);
   if (stamp != 0) away_.erase(key);
   release_held(key);

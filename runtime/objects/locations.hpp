@@ -37,6 +37,13 @@ class Locations {
   /// Whether this PE is the home, and knows of no site elsewhere.
   bool is_unclaimed(const Key& key) const;
 
+  /// The sites whose home is this PE, and that are elsewhere or in flight.
+  std::vector<Key> away_keys() const {
+    std::vector<Key> keys;
+    for (const auto& [key, record] : away_) keys.push_back(key);
+    return keys;
+  }
+
   /// The site leaves this PE, or is to be founded on another. Returns the stamp that it carries.
   std::uint64_t depart(const Key& key);
   /// A site founded at its home has stamp 0.
@@ -67,6 +74,8 @@ class Locations {
   const std::uint64_t id;
   const std::unique_ptr<Placement> placement;
   std::vector<Collection*> members;
+  /// If set, it is run eventually after an object whose home is this PE may have ended.
+  Chore* on_loss = nullptr;
 
  private:
   static constexpr int kInFlight = -1;
