@@ -29,7 +29,7 @@ class Runtime {
     using Result = typename std::conditional_t<detail::is_task<Returned>, Returned,
                                                Future<std::decay_t<Returned>>>::value_type;
     std::optional<detail::Storable<Result>> result;
-    const auto keep = [&result](const auto& produce) {
+    const auto keep = [&](const auto& produce) {
       if constexpr (std::is_void_v<Result>) {
         produce();
       } else {

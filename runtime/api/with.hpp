@@ -98,9 +98,13 @@ struct With {
   }
   /// For an insert or a spawn.
   Choices choices_for_one() const {
-    static_assert(!(shapes_array<Options> || ...),
-                  "amulet: Map and BoundTo apply only to the creation of an array.");
-    return choices<int>();
+    constexpr bool kMisplaced = (shapes_array<Options> || ...);
+    static_assert(!kMisplaced, "amulet: Map and BoundTo apply only to the creation of an array.");
+    if constexpr (kMisplaced) {
+      return {};
+    } else {
+      return choices<int>();
+    }
   }
 
   std::tuple<Options...> options;

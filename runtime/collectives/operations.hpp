@@ -41,6 +41,12 @@ auto tie_fields(V& value) {
 
 [[noreturn]] void reject_lengths(std::size_t left, std::size_t right);
 
+/// Apart from any visitor's type, so that the error comes once.
+template <class V>
+void reject_combining() {
+  static_assert(OpenAggregate<V>, "amulet: this operation cannot combine values of this type.");
+}
+
 /// Calls `visit` on each pair of corresponding parts of two values.
 template <class V, class Visit>
 void each_part(V& into, V& from, const Visit& visit) {
@@ -65,7 +71,7 @@ void each_part(V& into, V& from, const Visit& visit) {
     auto right = tie_fields(from);
     each_part(left, right, visit);
   } else {
-    static_assert(OpenAggregate<V>, "amulet: this operation cannot combine values of this type.");
+    reject_combining<V>();
   }
 }
 

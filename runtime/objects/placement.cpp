@@ -27,7 +27,8 @@ class Stretches : public Placement {
     return static_cast<int>(Wide{rank_of(key.number())} * pes_ / count_);
   }
 
-  std::vector<std::uint64_t> share_of(int pe, std::uint64_t /*count*/) const final {
+  std::vector<std::uint64_t> share_of(int pe, std::uint64_t count) const final {
+    if (count == 0) return {};  // An array that starts empty, bound to a dense one.
     const auto start_of = [&](std::uint64_t n) {
       return std::min<std::uint64_t>((Wide{n} * count_ + pes_ - 1) / pes_, count_);
     };
@@ -59,15 +60,20 @@ class Line final : public Stretches {
   std::uint64_t key_at(std::uint64_t rank) const override { return rank; }
 };
 
-/// Cuts each dimension but the last into strips as wide as a cube of one PE's share, and walks
+/// Cuts each dimension but the longest into strips as wide as a cube of one PE's share, and walks
 /// along each strip. Shares come out compact and equal for any PE count, primes too.
 class Blocks final : public Stretches {
  public:
   Blocks(const Shape& shape, int num_pes) : Stretches(shape, num_pes) {
-    std::uint64_t rest = std::max<std::uint64_t>(count_, 1);
+    if (count_ == 0) return;
+    std::uint64_t key_stride = count_;
+    for (const std::uint64_t extent : extents_) axes_.push_back({extent, key_stride /= extent});
+    std::ranges::sort(axes_, {},
+                      [](const Axis& axis) { return std::pair(axis.extent, ~axis.key_stride); });
+    std::uint64_t rest = count_;
     auto pes_left = static_cast<double>(pes_);
-    for (std::size_t d = 0; d < extents_.size(); ++d) {
-      const std::uint64_t extent = std::max(extents_[d], 1);
+    for (std::size_t d = 0; d < axes_.size(); ++d) {
+      const std::uint64_t extent = axes_[d].extent;
       const double side = std::pow(static_cast<double>(rest) / pes_left,
                                    1.0 / static_cast<double>(extents_.size() - d));
       // The nudge makes a tie fall the same way with every math library.
@@ -76,14 +82,17 @@ class Blocks final : public Stretches {
       const auto width =
           static_cast<std::uint64_t>(std::ceil(static_cast<double>(extent) / strips));
       pes_left = std::max(1.0, pes_left / strips);
-      rest = std::max<std::uint64_t>(rest / extent, 1);
-      axes_.push_back({extent, rest, d + 1 == extents_.size() ? 1 : width});
+      axes_[d].stride = rest /= extent;
+      if (d + 1 < axes_.size()) axes_[d].width = width;
     }
   }
 
  private:
   struct Axis {
-    std::uint64_t extent, stride, width;
+    std::uint64_t extent;
+    std::uint64_t key_stride;
+    std::uint64_t stride = 1;  ///< The volume of the axes after this one.
+    std::uint64_t width = 1;
   };
 
   std::uint64_t rank_of(std::uint64_t key) const override {
@@ -91,8 +100,7 @@ class Blocks final : public Stretches {
     std::uint64_t within = 0;
     std::uint64_t cross_section = 1;
     for (const Axis& axis : axes_) {
-      const std::uint64_t coordinate = key / axis.stride;
-      key %= axis.stride;
+      const std::uint64_t coordinate = key / axis.key_stride % axis.extent;
       const std::uint64_t offset = coordinate % axis.width;
       const std::uint64_t width = std::min(axis.width, axis.extent - (coordinate - offset));
       before += cross_section * (coordinate - offset) * axis.stride;
@@ -117,7 +125,7 @@ class Blocks final : public Stretches {
     const std::uint64_t width = std::min(axis.width, axis.extent - start);
     rank -= cross_section * start * axis.stride;
     descend(d + 1, cross_section * width, rank, key);
-    key += (start + rank % width) * axis.stride;
+    key += (start + rank % width) * axis.key_stride;
     rank /= width;
   }
 
