@@ -2,6 +2,7 @@ load("//bazel:rules.bzl", "amulet_layer")
 
 amulet_layer(
     name = "balance",
+    linkopts = ["-lmetis"],
     visibility = [
         "//runtime/api:__pkg__",
         "//tests:__subpackages__",

@@ -48,7 +48,7 @@ void run_hook(Object& object, void (*hook)(Object&)) {
 
 /// The first collection is the message's target, and `others` are those bound to it.
 void site_arrives(Pe& pe, const Message& message, const Key& key, std::uint64_t stamp,
-                  const std::vector<std::uint64_t>& others) {
+                  const std::vector<std::uint64_t>& others, const Reply& landed) {
   auto& all = pe.service<Collections>();
   boost::container::small_vector<Collection*, 4> collections{all.collection_for(message)};
   if (collections.front() == nullptr) return;
@@ -69,9 +69,18 @@ void site_arrives(Pe& pe, const Message& message, const Key& key, std::uint64_t 
   for (const Collection* collection : collections) {
     if (collection->membership) collection->membership->catch_up(key);
   }
+  if (landed) landed.send({});
 }
 
-void send_site(const Site& site, const Key& key, int to) {
+void send_site(const Site& site, const Key& key, int to, const Reply& landed) {
+  for (Object* object : site) {
+    const Collection& collection = collection_of(*object);
+    if (!collection.type.can_travel()) {
+      throw Error(fmt::format("{} must migrate with the element it is bound to, but has no pup",
+                              collection.name_of(key)));
+    }
+    run_hook(*object, collection.type.before_migration);
+  }
   Collection& first = collection_of(*site.front());
   Pe& pe = first.pe;
   std::vector<std::uint64_t> others;
@@ -89,11 +98,20 @@ void send_site(const Site& site, const Key& key, int to) {
   for (Object* object : site) collection_of(*object).discard(*object);
   pe.port.trace({Tracepoint::Kind::migration, to, packed.size()});
   post<&site_arrives>(pe, to, {.target = first.id, .body = {packed.bytes(), owner_of(packed)}}, key,
-                      first.locations->depart(key), others);
+                      first.locations->depart(key), others, landed);
 }
 
 int wish_of(const Object* object) {
-  return object->rare != nullptr ? object->rare->wish : Extras::kStay;
+  return object->rare != nullptr && !object->rare->advised ? object->rare->wish : Extras::kStay;
+}
+
+int advice_for(const Object* object) {
+  return object->rare != nullptr && object->rare->advised ? object->rare->wish : Extras::kStay;
+}
+
+bool is_fixed(const Object* object) {
+  return !collection_of(*object).type.can_travel() || wish_of(object) != Extras::kStay ||
+         (object->rare != nullptr && !object->rare->settings.migratable);
 }
 
 bool is_held(const Object* object) {
@@ -124,7 +142,7 @@ Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key
         "unpacked; contribute from a constructor that takes an argument, or from a method",
         collection.name_of(key)));
   }
-  if (settings.load || !settings.migratable || object.rare != nullptr) {
+  if (settings.load || !settings.migratable || settings.measured != 0 || object.rare != nullptr) {
     object.extras().settings = settings;
   }
   collection.type.unpack(object, unpacker);
@@ -145,29 +163,38 @@ void grant_wishes_at(Locations& locations, const Key& key) {
   }
   int to = Extras::kStay;
   for (const Object* object : site) to = std::max(to, wish_of(object));
-  if (to == Extras::kStay || std::ranges::any_of(site, is_held)) return;
+  if (to == Extras::kStay && std::ranges::none_of(site, is_fixed)) {
+    for (const Object* object : site) to = std::max(to, advice_for(object));
+  }
+  if (std::ranges::any_of(site, is_held)) return;
   for (Object* object : site) {
     if (object->rare != nullptr) object->rare->wish = Extras::kStay;
   }
-  if (to == collection_of(*site.front()).pe.rank) return;
-  for (Object* object : site) {
-    const Collection& collection = collection_of(*object);
-    if (!collection.type.can_travel()) {
-      throw Error(fmt::format("{} must migrate with the element it is bound to, but has no pup",
-                              collection.name_of(key)));
-    }
-    run_hook(*object, collection.type.before_migration);
-  }
-  send_site(site, key, to);
+  if (to == Extras::kStay || to == collection_of(*site.front()).pe.rank) return;
+  send_site(site, key, to, {});
 }
 
-bool may_move(const Object& object) {
+Mobility mobility_of(const Object& object) {
   const Collection& collection = collection_of(object);
-  return collection.blueprint.kind == CollectionKind::array &&
-         std::ranges::all_of(site_at(*collection.locations, object.key), [](const Object* each) {
-           return collection_of(*each).type.can_travel() &&
-                  (each->rare == nullptr || each->rare->settings.migratable);
-         });
+  if (collection.blueprint.kind != CollectionKind::array) return Mobility::fixed;
+  const Site site = site_at(*collection.locations, object.key);
+  if (std::ranges::any_of(site, is_fixed)) return Mobility::fixed;
+  return std::ranges::any_of(site, is_held) ? Mobility::busy : Mobility::free;
+}
+
+void move_now(Object& object, int pe, const Reply& landed) {
+  const Key key = object.key;
+  send_site(site_at(*collection_of(object).locations, key), key, pe, landed);
+}
+
+void advise_move(Object& object, int pe) {
+  object.extras().wish = pe;
+  object.rare->advised = true;
+  collection_of(object).all.consider(object);
+}
+
+void withdraw_advice(Object& object) {
+  if (advice_for(&object) != Extras::kStay) object.rare->wish = Extras::kStay;
 }
 
 void ForcedMigrations::ended(const Context& context) {
@@ -175,11 +202,8 @@ void ForcedMigrations::ended(const Context& context) {
   Random& random = *pe_.scheduler.chaos();  // NOLINT(bugprone-unchecked-optional-access)
   if (context.actor == nullptr || !random.one_in(kOdds)) return;
   auto& object = static_cast<Object&>(*context.actor);
-  const Site site = site_at(*collection_of(object).locations, object.key);
-  const bool content =
-      std::ranges::all_of(site, [](const Object* each) { return wish_of(each) == Extras::kStay; });
-  if (content && may_move(object)) {
-    request_migration(object, static_cast<int>(random.below(pe_.num_pes)));
+  if (mobility_of(object) != Mobility::fixed && advice_for(&object) == Extras::kStay) {
+    advise_move(object, static_cast<int>(random.below(pe_.num_pes)));
   }
 }
 

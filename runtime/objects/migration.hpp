@@ -3,6 +3,7 @@
 
 #include "amulet/runtime/objects/collection.hpp"
 #include "amulet/runtime/scheduler/observer.hpp"
+#include "amulet/runtime/scheduler/reply.hpp"
 
 namespace amulet::detail {
 
@@ -10,8 +11,19 @@ namespace amulet::detail {
 /// as far as nothing pins them. No method may be running.
 void grant_wishes_at(Locations& locations, const Key& key);
 
-/// Whether the runtime may move `object` unasked, with whatever is bound to it.
-bool may_move(const Object& object);
+/// Whether the runtime may move an object unasked, with whatever is bound to it.
+enum class Mobility : std::uint8_t {
+  free,
+  busy,   ///< Once its frames have ended.
+  fixed,  ///< It has no pup, has forbidden it, or has a wish of its own.
+};
+Mobility mobility_of(const Object& object);
+
+/// Moves a free object at once. `landed` is answered when it has arrived. No method may be running.
+void move_now(Object& object, int pe, const Reply& landed);
+/// Moves an object when it is next free, unless it has become fixed by then.
+void advise_move(Object& object, int pe);
+void withdraw_advice(Object& object);
 
 /// Everything that an object carries, but for its key.
 void pack_object(Sizer& sizer, Object& object);

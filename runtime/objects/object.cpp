@@ -54,12 +54,14 @@ void request_migration(Object& object, int pe) {
   }
   if (object.extras().wish == Extras::kDie) return;
   object.rare->wish = pe;
+  object.rare->advised = false;
   collection.all.consider(object);
 }
 
 void request_destruction(Object& object) {
   Collection& collection = collection_of(object);
   object.extras().wish = Extras::kDie;
+  object.rare->advised = false;
   collection.all.consider(object);
 }
 

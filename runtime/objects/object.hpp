@@ -60,11 +60,14 @@ struct Extras : Pooled {
   struct Settings {
     std::optional<double> load;  ///< From `set_load`.
     bool migratable = true;      ///< Whether the runtime may move it unasked.
+    double measured = 0;         ///< Its recent work, in seconds on a PE of speed 1.
   };
 
   Attachment* attachments = nullptr;
   int wish = kStay;  ///< Or the PE to move to.
   std::uint32_t holds = 0;
+  bool advised = false;    ///< The wish is the runtime's, and gives way to the object's own.
+  bool came_free = false;  ///< It has been without a frame since the last balancing.
   Settings settings;
   std::shared_ptr<Object*> anchor;  ///< Points here while it lives on this PE.
   std::vector<std::function<void()>> on_death;

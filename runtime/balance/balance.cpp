@@ -1,0 +1,141 @@
+// The flags of load balancing, the names of the balancers, and the calls that users make.
+#include "amulet/runtime/balance/balance.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <string_view>
+
+#include "amulet/runtime/balance/balancing.hpp"
+
+namespace amulet {
+namespace detail {
+namespace {
+
+constexpr double kSlowestPe = 1e-6;
+constexpr double kFastestPe = 1e6;
+
+constinit Measuring measuring_required = Measuring::nothing;
+
+/// Those of BalancerKind come first, in its order.
+std::vector<NamedBalancer>& known_balancers() {
+  static std::vector<NamedBalancer> known{
+      {"greedy", balancer::greedy},
+      {"refine", balancer::refine},
+      {"graph", balancer::graph, Measuring::time_and_traffic},
+      {"rotate", balancer::rotate},
+      {"random", balancer::random},
+      {"hierarchical", {}},
+      {"none", [](const Loads& /*loads*/) { return std::vector<Move>(); }, Measuring::nothing},
+  };
+  return known;
+}
+
+NamedBalancer balancer_called(std::string_view name) {
+  std::vector<std::string> names;
+  for (const NamedBalancer& known : known_balancers()) {
+    if (known.name == name) return known;
+    names.push_back(known.name);
+  }
+  throw Error(fmt::format("one of {}", fmt::join(names, ", ")));
+}
+
+double real_between(std::string_view text, double least, double most, const char* expected) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  const bool in_range = value >= least && value <= most;
+  if (error != std::errc{} || end != text.end() || !in_range) throw Error(expected);
+  return value;
+}
+
+std::vector<double> speeds_in(std::string_view list) {
+  std::vector<double> speeds;
+  for (std::size_t start = 0; start <= list.size();) {
+    const std::size_t end = std::min(list.find(',', start), list.size());
+    speeds.push_back(real_between(list.substr(start, end - start), kSlowestPe, kFastestPe,
+                                  "speeds from 1e-6 to 1e6 between commas, such as 1,1,0.5"));
+    start = end + 1;
+  }
+  return speeds;
+}
+
+class BalancingExtension final : public Extension {
+ public:
+  std::vector<Flag> flags() override {
+    return {
+        {"+balancer", "NAME", "refine, greedy, graph, hierarchical, rotate, random or none; refine",
+         [this](std::string_view name) { settings_.balancer = balancer_called(name); }},
+        {"+balance-every", "SECONDS", "balance the load this often, while the program runs on",
+         [this](std::string_view text) {
+           settings_.period = std::chrono::ceil<Duration>(std::chrono::duration<double>(
+               real_between(text, 1e-6, 1e9, "seconds from 1e-6 to 1e9, such as 0.5")));
+         }},
+        {"+pe-speeds", "LIST", "the PEs' relative speeds, as 1,1,0.5, repeated along the PEs",
+         [this](std::string_view list) { settings_.speeds = speeds_in(list); }},
+    };
+  }
+
+  void equip(Pe& pe) override {
+    BalanceSettings settings = settings_;
+    const bool balances = settings.period || measuring_required != Measuring::nothing;
+    if (balances && settings.balancer.needs != Measuring::nothing) {
+      settings.measuring = std::max(measuring_required, settings.balancer.needs);
+    }
+    pe.add_service<Balancing>(std::move(settings));
+  }
+
+ private:
+  BalanceSettings settings_;
+};
+
+}  // namespace
+
+bool require_measuring(Measuring what) {
+  measuring_required = std::max(measuring_required, what);
+  return true;
+}
+
+std::unique_ptr<Extension> make_balancing() { return std::make_unique<BalancingExtension>(); }
+
+NamedBalancer built_in_balancer(BalancerKind kind) {
+  return known_balancers()[static_cast<std::size_t>(kind)];
+}
+
+Future<BalanceReport> start_balancing() {
+  auto& balancing = this_pe().service<Balancing>();
+  return balancing.request(balancing.settings.balancer);
+}
+
+Future<BalanceReport> start_balancing(BalancerKind kind) {
+  return this_pe().service<Balancing>().request(built_in_balancer(kind));
+}
+
+Future<BalanceReport> start_balancing(Balancer own) {
+  if (!own) throw Error("balance was given an empty Balancer");
+  return this_pe().service<Balancing>().request(
+      {"custom", std::move(own), Measuring::time_and_traffic});
+}
+
+}  // namespace detail
+
+void add_balancer(std::string name, Balancer balancer) {
+  if (detail::current_pe != nullptr) throw Error("add_balancer must be called before run");
+  if (name.empty() || !balancer) throw Error("add_balancer needs a name and a function");
+  auto& known = detail::known_balancers();
+  if (std::ranges::find(known, name, &detail::NamedBalancer::name) != known.end()) {
+    throw Error(fmt::format("there already is a balancer called \"{}\"", name));
+  }
+  known.push_back({std::move(name), std::move(balancer), detail::Measuring::time_and_traffic});
+}
+
+void set_pe_speed(double speed) {
+  const bool in_range = speed >= detail::kSlowestPe && speed <= detail::kFastestPe;
+  if (!in_range) {
+    throw Error(fmt::format("set_pe_speed needs a speed from 1e-6 to 1e6, not {}", speed));
+  }
+  detail::this_pe().service<detail::Balancing>().meter.speed = speed;
+}
+
+}  // namespace amulet

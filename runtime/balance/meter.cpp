@@ -1,0 +1,131 @@
+// Times methods, counts elements' messages, and lists both for a balancing.
+#include "amulet/runtime/balance/meter.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/objects/delivery.hpp"
+#include "amulet/runtime/objects/migration.hpp"
+
+namespace amulet::detail {
+namespace {
+
+/// The part of a measurement that outlasts a balancing, so that one straight after is not blind.
+constexpr double kCarriedOver = 0.25;
+/// A pair that has faded below this many messages is forgotten.
+constexpr double kFaintestTalk = 0.01;
+/// Past this, a PE notes no new pairs until some have faded.
+constexpr std::size_t kMostTalks = std::size_t{1} << 20;
+
+std::uint64_t number_of(const Key& key) { return key.is_number() ? key.number() : hash_value(key); }
+
+bool holds_elements(const Collection& collection) {
+  return collection.blueprint.kind == CollectionKind::array;
+}
+
+std::uint64_t name_at(const Collection& collection, const Key& key) {
+  return site_name(collection.locations->id, number_of(key));
+}
+
+}  // namespace
+
+Meter::Meter(Pe& pe, Measuring what, std::function<void()> on_due)
+    : pe_(pe), what_(what), on_due_(std::move(on_due)) {
+  if (what != Measuring::nothing) pe.scheduler.observe(*this);
+}
+
+void Meter::began(const Context& context) {
+  // Main, constructors and migration hooks say nothing of the work to come.
+  const auto* object = static_cast<const Object*>(context.actor);
+  if (object != nullptr && context.method != &collection_of(*object).class_entry) {
+    started_ = pe_.transport.now();
+  }
+}
+
+void Meter::ended(const Context& context) {
+  if (!started_) return;
+  const Duration now = pe_.transport.now();
+  const double load = speed * std::chrono::duration<double>(now - *started_).count();
+  started_.reset();
+  auto& object = static_cast<Object&>(*context.actor);
+  if (holds_elements(collection_of(object))) {
+    Extras& extras = object.extras();
+    extras.settings.measured += load;
+    extras.came_free |= object.pins == 0;
+  } else {
+    background_ += load;
+  }
+  if (now >= due) [[unlikely]] {
+    due = Duration::max();
+    on_due_();
+  }
+}
+
+void Meter::sending(int /*pe*/, Message& message) {
+  const auto* sender = static_cast<const Object*>(pe_.scheduler.context().actor);
+  if (sender == nullptr || pe_.scheduler.handler(message.handler).run != &deliver) return;
+  Collection& own = collection_of(*sender);
+  const Collection* target = own.all.find(message.target);
+  if (target == nullptr || !holds_elements(own) || !holds_elements(*target)) return;
+  const std::pair pair(name_at(own, sender->key), name_at(*target, Routing::of(message).key));
+  if (pair.first == pair.second || (talks_.size() >= kMostTalks && !talks_.contains(pair))) return;
+  Volume& volume = talks_[pair];
+  volume.messages += 1;
+  volume.bytes += static_cast<double>(message.body.size());
+}
+
+/// Returns nothing unless `object` is the first of its site.
+std::optional<SiteLoad> Meter::survey_site(Object& object, bool patient) {
+  const Locations& locations = *collection_of(object).locations;
+  SiteLoad site{.array = locations.id,
+                .index = number_of(object.key),
+                .pe = pe_.rank,
+                .slot = surveyed_.size()};
+  bool first = true;
+  bool stubborn = false;
+  for (const Collection* collection : locations.members) {
+    Object* member = collection->find(object.key);
+    if (member == nullptr) continue;
+    if (std::exchange(first, false) && member != &object) return std::nullopt;
+    withdraw_advice(*member);
+    if (Extras* extras = member->rare) {
+      site.load += extras->settings.load.value_or(extras->settings.measured);
+      extras->settings.measured *= kCarriedOver;
+      stubborn |= !std::exchange(extras->came_free, false) && member->pins != 0;
+    }
+  }
+  const Mobility mobility = mobility_of(object);
+  if (mobility == Mobility::fixed || (mobility == Mobility::busy && !patient)) {
+    site.state = SiteLoad::State::pinned;
+  } else if (stubborn) {
+    site.state = SiteLoad::State::stubborn;
+  }
+  surveyed_.push_back({object.identity().id, object.key, site.load});
+  return site;
+}
+
+PeLoad Meter::survey(bool patient, bool with_talks) {
+  PeLoad found{.pe = pe_.rank, .speed = speed, .background = background_};
+  background_ *= kCarriedOver;
+  surveyed_.clear();
+  for (const auto& [id, collection] : pe_.service<Collections>().known()) {
+    if (!holds_elements(*collection)) continue;
+    for (Object* object : collection->residents()) {
+      if (const auto site = survey_site(*object, patient)) found.sites.push_back(*site);
+    }
+  }
+  for (auto& [pair, volume] : talks_) {
+    if (with_talks) found.talks.push_back({pair.first, pair.second, volume.messages, volume.bytes});
+    volume = {volume.messages * kCarriedOver, volume.bytes * kCarriedOver};
+  }
+  erase_if(talks_, [](const auto& talk) { return talk.second.messages < kFaintestTalk; });
+  return found;
+}
+
+Object* Meter::surveyed(std::uint64_t slot) const {
+  const Collection* collection = pe_.service<Collections>().find(surveyed_[slot].collection);
+  return collection == nullptr ? nullptr : collection->find(surveyed_[slot].key);
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,59 @@
+// Measures how long the objects on one PE run, and whom its elements send to.
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "amulet/runtime/balance/balance.hpp"
+#include "amulet/runtime/balance/plan.hpp"
+#include "amulet/runtime/objects/object.hpp"
+#include "amulet/runtime/scheduler/pe.hpp"
+
+namespace amulet::detail {
+
+class Meter final : Observer {
+ public:
+  /// `on_due` is called as a method ends, the first time that one does after `due`.
+  Meter(Pe& pe, Measuring what, std::function<void()> on_due);
+
+  /// Lists the loads here, and starts a new period. With `patient`, a live frame does not pin.
+  PeLoad survey(bool patient, bool with_talks);
+  /// An object of the site that had this slot in the last survey, if it is still here.
+  Object* surveyed(std::uint64_t slot) const;
+  double surveyed_load(std::uint64_t slot) const { return surveyed_[slot].load; }
+
+  double speed = 1;
+  Duration due = Duration::max();
+
+ private:
+  struct Surveyed {
+    std::uint64_t collection;
+    Key key;
+    double load;
+  };
+  struct Volume {
+    double messages = 0;
+    double bytes = 0;
+  };
+
+  void began(const Context& context) override;
+  void ended(const Context& context) override;
+  bool watches_messages() const override { return what_ == Measuring::time_and_traffic; }
+  void sending(int pe, Message& message) override;
+
+  std::optional<SiteLoad> survey_site(Object& object, bool patient);
+
+  Pe& pe_;
+  Measuring what_;
+  std::function<void()> on_due_;
+  std::optional<Duration> started_;
+  double background_ = 0;
+  boost::unordered_flat_map<std::pair<std::uint64_t, std::uint64_t>, Volume> talks_;
+  std::vector<Surveyed> surveyed_;
+};
+
+}  // namespace amulet::detail

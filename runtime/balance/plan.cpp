@@ -1,0 +1,177 @@
+// Runs balancers on a group's loads, and levels groups with each other.
+#include "amulet/runtime/balance/plan.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <numeric>
+#include <tuple>
+
+#include "amulet/pup/error.hpp"
+#include "amulet/runtime/balance/layout.hpp"
+#include "amulet/runtime/scheduler/handlers.hpp"
+
+namespace amulet::detail {
+namespace {
+
+bool comes_first(const SiteLoad& a, const SiteLoad& b) {
+  return std::tie(a.array, a.index, a.pe) < std::tie(b.array, b.index, b.pe);
+}
+
+/// Talk with a site that was in flight, or has ended, is left out.
+std::vector<Loads::Link> links_among(const std::vector<SiteLoad>& sites,
+                                     const std::vector<PeLoad>& pes) {
+  boost::unordered_flat_map<std::uint64_t, std::size_t> positions;
+  std::vector<Loads::Link> links;
+  if (std::ranges::all_of(pes, [](const PeLoad& pe) { return pe.talks.empty(); })) return links;
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    positions.emplace(site_name(sites[i].array, sites[i].index), i);
+  }
+  for (const PeLoad& pe : pes) {
+    for (const Talk& talk : pe.talks) {
+      const auto from = positions.find(talk.from);
+      const auto to = positions.find(talk.to);
+      if (from == positions.end() || to == positions.end()) continue;
+      links.push_back({from->second, to->second, talk.messages, talk.bytes});
+    }
+  }
+  return links;
+}
+
+}  // namespace
+
+std::uint64_t site_name(std::uint64_t array, std::uint64_t index) {
+  const std::array both{array, index};
+  return hash_bytes(std::as_bytes(std::span(both)));
+}
+
+double ideal_time(std::span<const GroupTotal> groups) {
+  GroupTotal all;
+  for (const GroupTotal& group : groups) all = {all.load + group.load, all.speed + group.speed};
+  return all.load / all.speed;
+}
+
+std::vector<Transfer> level_groups(std::span<const GroupTotal> groups) {
+  constexpr double kCloseEnough = 0.005;
+  const double ideal = ideal_time(groups);
+  std::vector<double> room;
+  for (const GroupTotal& group : groups) room.push_back(ideal * group.speed - group.load);
+  std::vector<Transfer> transfers;
+  const auto count = static_cast<int>(groups.size());
+  for (int from = 0, to = 0; from < count && to < count;) {
+    if (-room[from] <= kCloseEnough * ideal * groups[from].speed) {
+      ++from;
+    } else if (room[to] <= 0) {
+      ++to;
+    } else {
+      const double load = std::min(-room[from], room[to]);
+      transfers.push_back({from, to, load});
+      room[from] += load;
+      room[to] -= load;
+    }
+  }
+  return transfers;
+}
+
+void check_moves(const Loads& loads, const std::vector<Move>& moves) {
+  std::vector<bool> moved(loads.objects.size());
+  for (const auto& [object, pe] : moves) {
+    const auto refuse = [object](const std::string& why) {
+      throw Error(fmt::format("the balancer moves object {}{}", object, why));
+    };
+    if (object >= moved.size()) refuse(fmt::format(", but there are only {}", moved.size()));
+    if (pe < 0 || std::cmp_greater_equal(pe, loads.pes.size())) {
+      refuse(fmt::format(" to PE {}, but the job has PEs 0 to {}", pe, loads.pes.size() - 1));
+    }
+    if (loads.objects[object].pinned && pe != loads.objects[object].pe) refuse(", which is pinned");
+    if (moved[object]) refuse(" twice");
+    moved[object] = true;
+  }
+}
+
+GroupPlan::GroupPlan(std::vector<PeLoad> pes, std::uint64_t serial) {
+  std::ranges::sort(pes, {}, &PeLoad::pe);
+  first_pe_ = pes.front().pe;
+  loads_.serial = serial;
+  for (const PeLoad& pe : pes) {
+    loads_.pes.push_back({pe.speed, pe.background});
+    sites_.insert(sites_.end(), pe.sites.begin(), pe.sites.end());
+  }
+  std::ranges::sort(sites_, comes_first);
+  for (const SiteLoad& site : sites_) {
+    loads_.objects.push_back({site.load, site.pe - first_pe_, false, site.array, site.index});
+  }
+  loads_.links = links_among(sites_, pes);
+}
+
+GroupTotal GroupPlan::total() const {
+  GroupTotal total;
+  for (const Loads::Pe& pe : loads_.pes)
+    total = {total.load + pe.background, total.speed + pe.speed};
+  for (const SiteLoad& site : sites_) total.load += site.load;
+  return total;
+}
+
+std::vector<std::vector<SiteLoad>> GroupPlan::give(std::span<const Transfer> transfers,
+                                                   double ideal) {
+  if (transfers.empty()) return {};
+  // Each taker stands in as one more PE, just fast enough for its share.
+  const auto own_pes = static_cast<int>(loads_.pes.size());
+  for (const Transfer& transfer : transfers) loads_.pes.push_back({.speed = transfer.load / ideal});
+  improve(balancer::refine);
+  loads_.pes.resize(own_pes);
+
+  std::vector<std::vector<SiteLoad>> parcels(transfers.size());
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < sites_.size(); ++i) {
+    if (loads_.objects[i].pe >= own_pes) {
+      parcels[loads_.objects[i].pe - own_pes].push_back(sites_[i]);
+    } else {
+      sites_[kept] = sites_[i];
+      loads_.objects[kept++] = loads_.objects[i];
+    }
+  }
+  sites_.resize(kept);
+  loads_.objects.resize(kept);
+  return parcels;
+}
+
+void GroupPlan::take(std::vector<SiteLoad> guests) {
+  std::ranges::sort(guests, comes_first);
+  std::vector<std::size_t> added(guests.size());
+  std::iota(added.begin(), added.end(), sites_.size());
+  for (const SiteLoad& guest : guests) {
+    sites_.push_back(guest);
+    loads_.objects.push_back({guest.load, 0, false, guest.array, guest.index});
+  }
+  Layout layout(loads_);
+  deal(layout, std::move(added));
+  for (const Move& move : layout.moves()) loads_.objects[move.object].pe = move.pe;
+}
+
+void GroupPlan::improve(const Balancer& balancer) {
+  // The sites that are sure to move do what they can, before any hope rests on the others.
+  for (const SiteLoad::State turn : {SiteLoad::State::movable, SiteLoad::State::stubborn}) {
+    const bool has_any = std::ranges::find(sites_, turn, &SiteLoad::state) != sites_.end();
+    if (!has_any && turn == SiteLoad::State::stubborn) return;
+    for (std::size_t i = 0; i < sites_.size(); ++i) {
+      loads_.objects[i].pinned = sites_[i].state != turn;
+    }
+    const std::vector<Move> moves = balancer(loads_);
+    check_moves(loads_, moves);
+    for (const Move& move : moves) loads_.objects[move.object].pe = move.pe;
+  }
+}
+
+std::map<int, std::vector<Order>> GroupPlan::orders() const {
+  std::map<int, std::vector<Order>> orders;
+  for (std::size_t i = 0; i < sites_.size(); ++i) {
+    const int to = first_pe_ + loads_.objects[i].pe;
+    if (to != sites_[i].pe) orders[sites_[i].pe].push_back({sites_[i].slot, to});
+  }
+  return orders;
+}
+
+}  // namespace amulet::detail
