@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 #include <map>
 #include <numeric>
@@ -121,10 +122,14 @@ std::vector<idx_t> cut(const Layout& layout, Graph& graph, const std::vector<Par
   idx_t constraints = 1;
   idx_t cut_weight = 0;
   std::vector<idx_t> part_of(vertices);
+  // METIS seeds and draws from rand(), whose sequence belongs to the program.
+  alignas(std::int32_t) std::array<char, 128> own_generator{};
+  char* const programs_generator = initstate(1, own_generator.data(), own_generator.size());
   const int status =
       METIS_PartGraphKway(&vertices, &constraints, graph.starts.data(), graph.neighbours.data(),
                           weights.data(), nullptr, graph.edge_weights.data(), &part_count,
                           shares.data(), nullptr, options.data(), &cut_weight, part_of.data());
+  setstate(programs_generator);
   if (status != METIS_OK) {
     throw Error(status == METIS_ERROR_MEMORY ? "METIS ran out of memory"
                                              : fmt::format("METIS failed with code {}", status));
