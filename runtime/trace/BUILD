@@ -1,3 +1,4 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//bazel:rules.bzl", "amulet_layer")
 
 amulet_layer(
@@ -6,5 +7,29 @@ amulet_layer(
         "//runtime/api:__pkg__",
         "//tests:__subpackages__",
     ],
-    deps = ["//runtime/collectives"],
+    deps = [
+        ":page",
+        "//runtime/collectives",
+    ],
+)
+
+# Each file becomes a raw string literal, for report.cpp to include.
+[genrule(
+    name = "quote_" + source.replace(".", "_"),
+    srcs = ["page/" + source],
+    outs = [source + ".inc"],
+    cmd = "(printf 'R\"page('; cat $<; echo ')page\"') > $@",
+) for source in [
+    "report.html",
+    "report.css",
+    "report.js",
+]]
+
+cc_library(
+    name = "page",
+    textual_hdrs = [
+        "report.css.inc",
+        "report.html.inc",
+        "report.js.inc",
+    ],
 )

@@ -1,2 +1,41 @@
-// Statistics, traces and reports.
+// Users' named regions, and the flags +stats, +trace and +report that show them.
 #pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+
+#include "amulet/runtime/scheduler/extension.hpp"
+#include "amulet/runtime/scheduler/pe.hpp"
+
+namespace amulet {
+
+/// Times its own scope under `name`, for +stats, +trace and +report. It may span a `co_await`, and
+/// then the wait counts too. Without those flags, or outside a job, it does nothing.
+class Region {
+ public:
+  [[nodiscard]] explicit Region(std::string_view name)
+      : tracer_(detail::current_pe == nullptr ? nullptr : detail::current_pe->port.tracer) {
+    if (tracer_ != nullptr) open(name);
+  }
+  ~Region() {
+    if (tracer_ != nullptr) close();
+  }
+  Region(const Region&) = delete;
+  Region& operator=(const Region&) = delete;
+
+ private:
+  void open(std::string_view name);
+  void close();
+
+  detail::Tracer* tracer_;
+  std::size_t slot_ = 0;
+};
+
+namespace detail {
+
+std::unique_ptr<Extension> make_tracing();
+inline const bool tracing_registered = register_extension(&make_tracing);
+
+}  // namespace detail
+}  // namespace amulet

@@ -1,0 +1,272 @@
+// What happens at each event while +stats, +trace or +report is on.
+#include "amulet/runtime/trace/recorder.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "amulet/runtime/machine/buffer_pool.hpp"
+#include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/trace/trace.hpp"
+
+namespace amulet {
+namespace detail {
+namespace {
+
+constexpr unsigned kMostGroups = 128;
+constexpr std::size_t kTimeBins = 512;
+constexpr std::size_t kSizeClasses = 48;
+constexpr std::size_t kMostRegionNames = 256;
+constexpr std::size_t kLongestRegionName = 200;
+constexpr std::string_view kOtherRegions = "(other regions)";
+/// A mark is its PE, plus 1, above this many bits that count the PE's messages.
+constexpr int kMarkCountBits = 40;
+
+/// Never cuts a UTF-8 character in two.
+std::string_view shortened(std::string_view name) {
+  std::size_t size = std::min(name.size(), kLongestRegionName);
+  while (size != 0 && size < name.size() && (name[size] & 0xc0) == 0x80) --size;
+  return name.substr(0, size);
+}
+
+}  // namespace
+
+int group_shift(int num_pes) {
+  return static_cast<int>(std::bit_width(static_cast<unsigned>(num_pes - 1) / kMostGroups));
+}
+
+Recorder::Recorder(Pe& pe, std::size_t most_events)
+    : pe_(pe),
+      most_events_(most_events),
+      group_shift_(group_shift(pe.num_pes)),
+      last_mark_(static_cast<std::uint64_t>(pe.rank + 1) << kMarkCountBits),
+      next_overwritten_(most_events / 2),
+      tally_slots_(all_handlers().size()),
+      sent_to_(pe.num_pes) {
+  recording_.timeline.bins.resize(kTimeBins);
+  recording_.flows.resize(((pe.num_pes - 1) >> group_shift_) + 1);
+  recording_.sizes.resize(kSizeClasses);
+  recording_.events.reserve(most_events);
+  pe.service<Figures>().wanted = true;
+  pe.scheduler.observe(*this);
+  pe.port.tracer = this;
+}
+
+inline void Recorder::log(const TraceEvent& event) {
+  if (recording_.events.size() < most_events_) return recording_.events.push_back(event);
+  recording_.events[next_overwritten_] = event;
+  if (++next_overwritten_ == most_events_) next_overwritten_ = most_events_ / 2;
+  ++recording_.dropped;
+}
+
+inline MethodTally& Recorder::tally_of(HandlerId handler) {
+  std::uint16_t& slot = tally_slots_[handler];
+  if (slot == 0) [[unlikely]] {
+    recording_.methods.push_back({.handler = handler});
+    slot = static_cast<std::uint16_t>(recording_.methods.size());
+  }
+  return recording_.methods[slot - 1];
+}
+
+inline void Recorder::spread(std::int64_t Usage::* share, std::int64_t time) {
+  Timeline& timeline = recording_.timeline;
+  while (std::cmp_greater_equal(time >> timeline.shift, kTimeBins)) timeline.coarsen();
+  for (std::int64_t from = since_; from < time;) {
+    const std::int64_t bin = from >> timeline.shift;
+    const std::int64_t until = std::min(time, (bin + 1) << timeline.shift);
+    timeline.bins[bin].*share += until - from;
+    from = until;
+  }
+}
+
+inline void Recorder::end_run(std::int64_t time) {
+  run_.amount = time - run_.time;
+  MethodTally& tally = tally_of(run_.name);
+  ++(run_.kind == TraceEvent::Kind::call ? tally.calls : tally.resumptions);
+  tally.time += run_.amount;
+  tally.longest = std::max(tally.longest, run_.amount);
+  ++runs_;
+  if (tracing()) log(run_);
+}
+
+/// A method that throws has no `ended`, so any change of state ends it.
+inline void Recorder::change_to(State state, std::int64_t time) {
+  // Another host's clock, which ours follows, may have started a little later.
+  time = std::max(time, since_);
+  if (state_ == State::busy) end_run(time);
+  if (state_ != State::idle) spread(state_ == State::busy ? &Usage::busy : &Usage::runtime, time);
+  state_ = state;
+  since_ = time;
+}
+
+void Recorder::began(const Context& context) {
+  change_to(State::busy, now());
+  run_ = {.kind = pe_.scheduler.resuming() ? TraceEvent::Kind::resumption : TraceEvent::Kind::call,
+          .name = context.method->id,
+          .time = since_,
+          .mark = std::exchange(arrived_mark_, 0)};
+}
+
+void Recorder::ended(const Context& context) {
+  const auto* object = static_cast<const Object*>(context.actor);
+  if (tracing() && object != nullptr && object->owner != nullptr && object->key.is_number()) {
+    run_.collection = object->owner->id;
+    run_.index = object->key.number();
+  }
+  change_to(State::runtime, now());
+}
+
+void Recorder::sending(int pe, Message& message) {
+  if (message.control) return;
+  const std::uint64_t bytes = message.size();
+  const bool again = message.mark != 0;
+  if (again) {
+    if (message.mark == arrived_mark_) arrived_mark_ = 0;
+    if (pe == pe_.rank) return;
+    recording_.forwarded.add(bytes);
+  } else {
+    message.mark = ++last_mark_;
+    tally_of(message.handler).sent.add(bytes);
+    recording_.sizes[std::min<std::size_t>(std::bit_width(bytes), kSizeClasses - 1)].add(bytes);
+  }
+  Flow& flow = recording_.flows[pe >> group_shift_];
+  flow.all.add(bytes);
+  if (!again && is_direct(pe_.scheduler.handler(message.handler))) flow.direct.add(bytes);
+  sent_to_[pe] = true;
+  if (!tracing()) return;
+  log({.kind = again ? TraceEvent::Kind::forward : TraceEvent::Kind::send,
+       .name = message.handler,
+       .peer = pe,
+       .time = now(),
+       .amount = static_cast<std::int64_t>(bytes),
+       .mark = message.mark});
+}
+
+void Recorder::received(const Message& message) {
+  if (state_ != State::runtime) change_to(State::runtime, now());
+  arrived_mark_ = message.mark;
+  if (!tracing() || message.mark == 0 || is_direct(pe_.scheduler.handler(message.handler))) return;
+  log({.kind = TraceEvent::Kind::receive,
+       .name = message.handler,
+       .peer = message.from,
+       .time = now(),
+       .amount = static_cast<std::int64_t>(message.size()),
+       .mark = message.mark});
+}
+
+void Recorder::trace(const Tracepoint& point) {
+  const auto note = [&](TraceEvent::Kind kind) {
+    if (!tracing()) return;
+    const auto bytes = static_cast<std::int64_t>(point.bytes);
+    log({.kind = kind, .peer = point.peer, .time = now(), .amount = bytes});
+  };
+  switch (point.kind) {
+    case Tracepoint::Kind::bundle:
+      recording_.packets.add(point.bytes);
+      return note(TraceEvent::Kind::bundle);
+    case Tracepoint::Kind::unbundle:
+      return note(TraceEvent::Kind::unbundle);
+    case Tracepoint::Kind::relay:
+      recording_.relayed.add(point.bytes);
+      return note(TraceEvent::Kind::relay);
+    case Tracepoint::Kind::migration:
+      recording_.migrations.add(point.bytes);
+      return note(TraceEvent::Kind::migration);
+    case Tracepoint::Kind::idle:
+      arrived_mark_ = 0;
+      recording_.pool_high_water = pool_high_water();
+      return change_to(State::idle, now());
+    case Tracepoint::Kind::busy:
+      return change_to(State::runtime, now());
+  }
+}
+
+std::uint16_t Recorder::region_number(std::string_view name) {
+  const auto known = region_numbers_.find(name);
+  if (known != region_numbers_.end()) return known->second;
+  if (region_names_.size() >= kMostRegionNames && name != kOtherRegions) {
+    return region_number(kOtherRegions);
+  }
+  const auto number = static_cast<std::uint16_t>(region_names_.size());
+  region_numbers_.emplace(region_names_.emplace_back(name), number);
+  recording_.regions.push_back({.name = std::string(name)});
+  return number;
+}
+
+std::size_t Recorder::open_region(std::string_view name) {
+  if (free_regions_.empty()) {
+    free_regions_.push_back(open_regions_.size());
+    open_regions_.emplace_back();
+  }
+  const std::size_t slot = free_regions_.back();
+  free_regions_.pop_back();
+  const std::uint16_t number = region_number(shortened(name));
+  open_regions_[slot] = {.start = now(), .run = runs_, .name = number, .open = true};
+  return slot;
+}
+
+void Recorder::close_region(std::size_t slot) {
+  end_region(open_regions_[slot], now());
+  free_regions_.push_back(slot);
+}
+
+void Recorder::end_region(OpenRegion& region, std::int64_t time) {
+  region.open = false;
+  const std::int64_t elapsed = time - region.start;
+  RegionTally& tally = recording_.regions[region.name];
+  ++tally.count;
+  tally.time += elapsed;
+  tally.longest = std::max(tally.longest, elapsed);
+  if (!tracing()) return;
+  const bool nests = region.run == runs_ && state_ == State::busy && region.start >= run_.time;
+  log({.kind = nests ? TraceEvent::Kind::region : TraceEvent::Kind::spanning_region,
+       .name = region.name,
+       .time = region.start,
+       .amount = elapsed});
+}
+
+void Recorder::name_objects() {
+  auto& collections = pe_.service<Collections>();
+  for (const TraceEvent& event : recording_.events) {
+    const std::pair object(event.collection, event.index);
+    if (event.collection == 0 || recording_.object_names.contains(object)) continue;
+    if (const Collection* collection = collections.find(event.collection)) {
+      recording_.object_names[object] = collection->name_of(Key(event.index));
+    }
+  }
+}
+
+Recording Recorder::take() {
+  close();
+  if (state_ != State::idle) change_to(State::idle, now());
+  for (OpenRegion& region : open_regions_) {
+    if (region.open) end_region(region, since_);
+  }
+  recording_.end = since_;
+  sent_to_[pe_.rank] = false;
+  recording_.peers = std::count(sent_to_.begin(), sent_to_.end(), true);
+  recording_.queue_high_water = pe_.port.high_water();
+  const auto& figures = pe_.service<Figures>();
+  recording_.strategies = figures.strategies;
+  recording_.balancings = figures.balancings;
+  if (recording_.dropped != 0) {
+    const auto events = recording_.events.begin();
+    std::rotate(events + (most_events_ / 2), events + next_overwritten_, events + most_events_);
+  }
+  name_objects();
+  return std::move(recording_);
+}
+
+}  // namespace detail
+
+void Region::open(std::string_view name) {
+  slot_ = static_cast<detail::Recorder*>(tracer_)->open_region(name);
+}
+
+void Region::close() {
+  // A frame that never finished is destroyed after the recording has been taken.
+  if (detail::current_pe == nullptr || detail::current_pe->port.tracer != tracer_) return;
+  static_cast<detail::Recorder*>(tracer_)->close_region(slot_);
+}
+
+}  // namespace amulet

@@ -1,0 +1,76 @@
+// Watches one PE and fills its Recording, in bounded memory.
+#pragma once
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "amulet/runtime/scheduler/observer.hpp"
+#include "amulet/runtime/scheduler/pe.hpp"
+#include "amulet/runtime/trace/recording.hpp"
+
+namespace amulet::detail {
+
+class Recorder final : public Service, public Tracer, Observer {
+ public:
+  /// It keeps the first and the last `most_events` / 2 events. With 0, it only counts.
+  Recorder(Pe& pe, std::size_t most_events);
+
+  std::size_t open_region(std::string_view name);
+  void close_region(std::size_t slot);
+
+  /// Called once, when the PE has stopped for good.
+  Recording take();
+
+ private:
+  enum class State : std::uint8_t { idle, runtime, busy };
+
+  struct OpenRegion {
+    std::int64_t start = 0;
+    std::uint64_t run = 0;  ///< `runs_` as it began.
+    std::uint16_t name = 0;
+    bool open = false;
+  };
+
+  void began(const Context& context) override;
+  void ended(const Context& context) override;
+  bool watches_messages() const override { return true; }
+  void sending(int pe, Message& message) override;
+  void received(const Message& message) override;
+  void trace(const Tracepoint& point) override;
+  void close() override { pe_.port.tracer = nullptr; }
+
+  std::int64_t now() const { return pe_.transport.now().count(); }
+  void change_to(State state, std::int64_t time);
+  void spread(std::int64_t Usage::* share, std::int64_t time);
+  void end_run(std::int64_t time);
+  void end_region(OpenRegion& region, std::int64_t time);
+  MethodTally& tally_of(HandlerId handler);
+  std::uint16_t region_number(std::string_view name);
+  bool tracing() const { return most_events_ != 0; }
+  void log(const TraceEvent& event);
+  void name_objects();
+
+  Pe& pe_;
+  const std::size_t most_events_;
+  const int group_shift_;
+  Recording recording_;
+  State state_ = State::idle;
+  std::int64_t since_ = 0;
+  TraceEvent run_;  ///< The method that is running, or that ran last.
+  std::uint64_t runs_ = 0;
+  std::uint64_t last_mark_;
+  std::uint64_t arrived_mark_ = 0;  ///< Of a message that has yet to make a method run.
+  std::size_t next_overwritten_;
+  std::vector<std::uint16_t> tally_slots_;  ///< By handler; 1 is the first tally.
+  std::vector<bool> sent_to_;
+  std::deque<std::string> region_names_;
+  boost::unordered_flat_map<std::string_view, std::uint16_t> region_numbers_;
+  std::vector<OpenRegion> open_regions_;
+  std::vector<std::size_t> free_regions_;
+};
+
+}  // namespace amulet::detail

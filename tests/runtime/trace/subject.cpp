@@ -1,0 +1,101 @@
+// Programs whose traffic is known, for the tests to watch. The first argument picks one.
+#include <amulet/amulet.hpp>
+#include <array>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "amulet/runtime/scheduler/figures.hpp"
+
+namespace {
+
+constexpr std::string_view kAwkward = "</script><!--<img src=x> &amp; \"a\" 'b' \\ {é}";
+
+class Node : public amulet::Branch<Node> {
+ public:
+  void ready() {}
+
+  /// PE p sends 1 + (p + 2d) % 5 messages of 100 bytes to PE p + d, for d up to 3.
+  void scatter() {
+    const amulet::Region outer(kAwkward);
+    for (int distance = 0; distance < 4; ++distance) {
+      const amulet::Region inner("one peer");
+      const int to = (my_index() + distance) % amulet::num_pes();
+      for (int i = 0; i <= (my_index() + (2 * distance)) % 5; ++i) {
+        my_array()[to].send<&Node::take>(std::array<char, 100>{});
+      }
+    }
+  }
+  void take(const std::array<char, 100>& /*payload*/) {}
+
+  amulet::Task<> nap() {
+    const amulet::Region region("nap");
+    for (int i = 0; i < 3; ++i) co_await amulet::yield();
+  }
+
+  void hop(int left) {
+    if (left > 1) my_array()[(my_index() + 1) % amulet::num_pes()].send<&Node::hop>(left - 1);
+  }
+  void swallow(const std::vector<char>& /*payload*/) {}
+
+  amulet::Task<> hang() {
+    const amulet::Region region("stuck");
+    co_await never_.receive(amulet::Tag{0});
+  }
+  void fail() { throw std::runtime_error(std::string(kAwkward)); }
+
+  void invent_figures() {
+    auto& figures = amulet::detail::this_pe().service<amulet::detail::Figures>();
+    if (!figures.wanted) return;
+    figures.strategies[std::string(kAwkward)] = {"streaming", "", 10, 80, 15, 2, 100, 400};
+    figures.balancings.push_back({1, "greedy", 1000, my_index() == 0 ? 1.0 : 0.0, 0.25, 3, 0});
+  }
+
+ private:
+  amulet::Inbox<int> never_;
+};
+
+class Rover : public amulet::Element<Rover> {
+ public:
+  void pup(auto& /*p*/) {}
+  void leave() { migrate(2); }
+  void find() {}
+};
+
+amulet::Task<> run_subject(amulet::Arguments arguments) {
+  const std::string& name = arguments.at(0);
+  const auto nodes = amulet::Group<Node>::create();
+  co_await nodes.call<&Node::ready>();
+  const int last = amulet::num_pes() - 1;
+  if (name == "known") {
+    co_await nodes.call<&Node::scatter>();
+    co_await nodes.call<&Node::nap>();
+  } else if (name == "figures") {
+    co_await nodes.call<&Node::scatter>();
+    co_await nodes.call<&Node::invent_figures>();
+  } else if (name == "ring") {
+    nodes[0].send<&Node::hop>(std::stoi(arguments.at(1)));
+  } else if (name == "large") {
+    co_await nodes.call<&Node::swallow>(std::vector<char>(1 << 20));
+  } else if (name == "rover") {
+    const auto rovers = amulet::Array<Rover>::create(amulet::num_pes());
+    co_await rovers[1].call<&Rover::leave>();
+    co_await amulet::quiescence();
+    rovers[1].send<&Rover::find>();
+  } else if (name == "names") {
+    for (int i = 0; i < 1000; ++i) const amulet::Region region(std::to_string(i));
+  } else if (name == "deadlock") {
+    co_await nodes[last].call<&Node::hang>();
+  } else if (name == "error") {
+    nodes[last].send<&Node::fail>();
+  }
+  co_await amulet::quiescence();
+  amulet::print("done\n");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const amulet::Region outside_the_job("unseen");
+  return amulet::run(argc, argv, run_subject);
+}
