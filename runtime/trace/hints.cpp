@@ -116,16 +116,17 @@ std::optional<Hint> streaming_hint(const Summary& summary) {
   const Volume& sent = commonest->tally.sent;
   const double size = ratio_of(sent.bytes, sent.count);
   const double per_packet = ratio_of(summary.messages.count, summary.packets.count);
-  if (sent.count < kTellingCount || sent.count < summary.messages.count / 2 ||
-      size > kSmallMessage || per_packet == 0 || per_packet > 4) {
+  if (sent.count < std::max(kTellingCount, 100 * summary.pes.size()) ||
+      sent.count < summary.messages.count / 2 || size > kSmallMessage || per_packet == 0 ||
+      per_packet > 4) {
     return std::nullopt;
   }
   double peers = 0;
   for (const PeSummary& pe : summary.pes) peers += ratio_of(pe.peers, summary.num_pes());
   return Hint{
       "streaming",
-      fmt::format("Small messages travel almost alone: {} got {} of {} each, a packet "
-                  "left for every {:.1f} messages, and a PE sent to {:.0f} others.",
+      fmt::format("Small messages travel almost alone: {} got {} of {} each, with "
+                  "{:.1f} messages to a packet, and a PE sent to {:.0f} others.",
                   commonest->name, count_text(sent.count), size_text(size), per_packet, peers),
       fmt::format("If no sender waits for each one, try the streaming strategy on it{}; "
                   "+via help says how.",

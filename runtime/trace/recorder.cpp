@@ -20,7 +20,9 @@ constexpr std::size_t kMostRegionNames = 256;
 constexpr std::size_t kLongestRegionName = 200;
 constexpr std::string_view kOtherRegions = "(other regions)";
 /// A mark is its PE, plus 1, above this many bits that count the PE's messages.
-constexpr int kMarkCountBits = 40;
+constexpr int kMarkCountBits = 39;
+/// Set in the mark of a message that has not left the PE that sent it.
+constexpr std::uint64_t kAtOrigin = std::uint64_t{1} << 63;
 
 /// Never cuts a UTF-8 character in two.
 std::string_view shortened(std::string_view name) {
@@ -118,20 +120,33 @@ void Recorder::ended(const Context& context) {
 
 void Recorder::sending(int pe, Message& message) {
   if (message.control) return;
-  const std::uint64_t bytes = message.size();
-  const bool again = message.mark != 0;
-  if (again) {
-    if (message.mark == arrived_mark_) arrived_mark_ = 0;
-    if (pe == pe_.rank) return;
-    recording_.forwarded.add(bytes);
-  } else {
-    message.mark = ++last_mark_;
+  const bool direct = is_direct(pe_.scheduler.handler(message.handler));
+  const std::uint64_t bytes = direct ? message.body.size() : message.size();
+  // The runtime's own messages are copied down trees, and each copy is a message of its own.
+  const bool again = message.mark != 0 && (direct || pe == pe_.rank);
+  Flow& flow = recording_.flows[pe >> group_shift_];
+  if (!again) {
+    message.mark = ++last_mark_ | (pe == pe_.rank ? kAtOrigin : 0);
     tally_of(message.handler).sent.add(bytes);
     recording_.sizes[std::min<std::size_t>(std::bit_width(bytes), kSizeClasses - 1)].add(bytes);
+    if (direct) flow.direct.add(bytes);
+  } else {
+    if ((message.mark & ~kAtOrigin) == arrived_mark_) arrived_mark_ = 0;
+    if (pe == pe_.rank) return;
+    const bool at_origin =
+        message.mark >> kMarkCountBits == (last_mark_ | kAtOrigin) >> kMarkCountBits;
+    message.mark &= ~kAtOrigin;
+    if (at_origin) {
+      // It only waited here, for its array to be created, say. This is its first real hop.
+      Flow& own = recording_.flows[pe_.rank >> group_shift_];
+      own.all.remove(bytes);
+      own.direct.remove(bytes);
+      flow.direct.add(bytes);
+    } else {
+      recording_.forwarded.add(bytes);
+    }
   }
-  Flow& flow = recording_.flows[pe >> group_shift_];
   flow.all.add(bytes);
-  if (!again && is_direct(pe_.scheduler.handler(message.handler))) flow.direct.add(bytes);
   sent_to_[pe] = true;
   if (!tracing()) return;
   log({.kind = again ? TraceEvent::Kind::forward : TraceEvent::Kind::send,
@@ -139,19 +154,19 @@ void Recorder::sending(int pe, Message& message) {
        .peer = pe,
        .time = now(),
        .amount = static_cast<std::int64_t>(bytes),
-       .mark = message.mark});
+       .mark = message.mark & ~kAtOrigin});
 }
 
 void Recorder::received(const Message& message) {
   if (state_ != State::runtime) change_to(State::runtime, now());
-  arrived_mark_ = message.mark;
+  arrived_mark_ = message.mark & ~kAtOrigin;
   if (!tracing() || message.mark == 0 || is_direct(pe_.scheduler.handler(message.handler))) return;
   log({.kind = TraceEvent::Kind::receive,
        .name = message.handler,
        .peer = message.from,
        .time = now(),
        .amount = static_cast<std::int64_t>(message.size()),
-       .mark = message.mark});
+       .mark = arrived_mark_});
 }
 
 void Recorder::trace(const Tracepoint& point) {

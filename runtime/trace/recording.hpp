@@ -17,6 +17,7 @@ struct Volume {
   std::uint64_t bytes = 0;
 
   void add(std::uint64_t size) { *this += {1, size}; }
+  void remove(std::uint64_t size) { *this = {count - 1, bytes - size}; }
   void operator+=(const Volume& other) {
     count += other.count;
     bytes += other.bytes;

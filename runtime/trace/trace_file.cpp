@@ -43,9 +43,10 @@ class TraceWriter {
  private:
   using Kind = TraceEvent::Kind;
 
-  /// Drawn only if both of its ends were kept.
+  /// Drawn only if both of its ends were kept and it points forward in time, as viewers require.
   struct Arrow {
     std::size_t id = 0;
+    std::int64_t start = 0;
     const TraceEvent* head = nullptr;
   };
 
@@ -53,14 +54,15 @@ class TraceWriter {
   void find_arrows() {
     for (const Recording& recording : recordings_) {
       for (const TraceEvent& event : recording.events) {
-        if (event.kind == Kind::send) arrows_.emplace(event.mark, Arrow{arrows_.size() + 1});
+        if (event.kind != Kind::send) continue;
+        arrows_.emplace(event.mark, Arrow{arrows_.size() + 1, event.time});
       }
     }
     for (const Recording& recording : recordings_) {
       for (const TraceEvent& event : recording.events) {
         if (event.kind == Kind::send || event.kind == Kind::forward) continue;
         const auto arrow = arrows_.find(event.mark);
-        if (arrow == arrows_.end()) continue;
+        if (arrow == arrows_.end() || event.time <= arrow->second.start) continue;
         const TraceEvent*& head = arrow->second.head;
         if (head == nullptr || head->time <= event.time) head = &event;
       }

@@ -44,6 +44,8 @@ class KnownTraffic(unittest.TestCase):
         matrix = known_matrix(pes, stats["group_size"])
         total = sum(map(sum, matrix))
         self.assertEqual(stats["traffic"]["direct_messages"], matrix)
+        self.assertEqual(stats["forwarded"]["count"], 0)
+        self.assertEqual(sum(map(sum, stats["traffic"]["messages"])), stats["messages"]["count"])
         self.assertEqual(stats["traffic"]["direct_bytes"], [[100 * n for n in r] for r in matrix])
         take, nap = watched.named("methods", "Node::take"), watched.named("methods", "Node::nap")
         self.assertEqual((take["calls"], take["messages"], take["bytes"], take["resumptions"]),
@@ -61,7 +63,7 @@ class KnownTraffic(unittest.TestCase):
     def check_trace(self, pes, watched):
         matrix = [[0] * pes for _ in range(pes)]
         for send, end in arrows(watched):
-            self.assertLessEqual(send["ts"], end["ts"])
+            self.assertLess(send["ts"], end["ts"])
             if end["name"] == "Node::take":
                 to = end["tid"] - 1
                 self.assertEqual(send["args"], {"method": "Node::take", "to": to, "bytes": 100})
@@ -115,6 +117,8 @@ class Events(unittest.TestCase):
         self.assertEqual([(e["tid"], e["args"]["to"]) for e in watched.events(name="migration")],
                          [(2, 2)])
         self.assertTrue(watched.events(name="unbundle"))
+        # The first of the two was sent before the array existed.
+        self.assertEqual(watched.stats["traffic"]["direct_messages"][0], [0, 2, 0])
 
     def test_large_broadcasts_show_in_the_buffers_and_the_hints(self):
         stats = Watched(SUBJECT, "large", "+p8", "+simulate", 1).stats

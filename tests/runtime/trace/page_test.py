@@ -3,7 +3,6 @@
 
 import html.parser
 import os
-import re
 import shutil
 import unittest
 from xml.etree import ElementTree
@@ -89,7 +88,7 @@ class Report(unittest.TestCase):
                          ["streaming", "10,240", "80 KiB", "15,360", "2,048", "50 B", "25%"])
         self.assertIn(AWKWARD, page.rows("regions"))
         self.assertIsNone(page.root.find(".//img"))
-        self.assertIsNone(re.search("NaN|undefined", " ".join(page.root.find(".//main").itertext())))
+        self.assertNotRegex(" ".join(page.root.find(".//main").itertext()), "NaN|undefined")
 
     def test_an_error_stays_text(self):
         page = Page(Watched(SUBJECT, "error").page)
