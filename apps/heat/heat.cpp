@@ -59,52 +59,73 @@ class Tile : public amulet::Element<Tile, amulet::Index<2>> {
   Patch patch_;
 };
 
+/// What a checkpoint holds, besides the tiles themselves.
 struct Run {
   int size = 1024;
   int tiles = 8;
   std::int64_t steps = 1000;
-  std::string png;
-
-  amulet::Array<Tile> plate;
   std::int64_t step = 0;
+  amulet::Array<Tile> plate;
 };
 
-/// Returns an exit code if there is nothing to run.
-std::optional<int> read_arguments(const amulet::Arguments& args, Run& run) {
+struct Outputs {
+  std::string png;
+  std::string checkpoint;
+  std::int64_t every = 1000;
+};
+
+/// A restored run gives the defaults. Returns an exit code if there is nothing to run.
+std::optional<int> read_arguments(const amulet::Arguments& args, Run& run, Outputs& outputs) {
+  const Run saved = run;
   apps::CommandLine line("heat", "Solves the heat equation on a square, and checks the result.");
   line.number("size", "N", run.size, "grid points along a side", 1, 1 << 24);
   line.number("tiles", "T", run.tiles, "tiles along a side; more than N means N", 1);
   line.number("steps", "S", run.steps, "time steps", 0);
-  line.text("png", "FILE", run.png, "draw the final temperatures");
+  line.text("png", "FILE", outputs.png, "draw the final temperatures");
+  line.text("checkpoint", "DIR", outputs.checkpoint, "save the run there; +restart DIR resumes it");
+  line.number("every", "STEPS", outputs.every, "steps between checkpoints", 1);
   if (const auto exit_code = line.parse(args)) return exit_code;
+
   run.tiles = std::min(run.tiles, run.size);
+  if (line.given("every") && !line.given("checkpoint")) {
+    return line.refuse("--every needs --checkpoint DIR");
+  }
+  if (saved.plate && (run.size != saved.size || run.tiles != saved.tiles || run.steps < run.step)) {
+    return line.refuse(fmt::format("the checkpoint has --size {} --tiles {}, and is at step {}",
+                                   saved.size, saved.tiles, saved.step));
+  }
   return std::nullopt;
 }
 
-amulet::Task<> advance(Run& run) {
+/// The tiles run on their own until there is progress to show or a checkpoint to take.
+amulet::Task<> advance(Run& run, const Outputs& outputs) {
   const bool watched = apps::on_terminal();
-  const std::int64_t stride = watched ? run.steps / 100 + 1 : run.steps;
+  const bool saving = !outputs.checkpoint.empty();
   while (run.step < run.steps) {
-    const std::int64_t end = run.step + std::min(stride, run.steps - run.step);
-    co_await run.plate.call<&Tile::advance>(run.step, end);
-    run.step = end;
+    std::int64_t count = run.steps - run.step;
+    if (watched) count = std::min(count, run.steps / 100 + 1);
+    if (saving) count = std::min(count, outputs.every - run.step % outputs.every);
+    co_await run.plate.call<&Tile::advance>(run.step, run.step + count);
+    run.step += count;
     if (watched) {
       amulet::print("\rstep {} of {}{}", run.step, run.steps, run.step == run.steps ? "\n" : "");
       amulet::flush();
     }
+    if (saving && run.step % outputs.every == 0)
+      co_await amulet::checkpoint(outputs.checkpoint, run);
   }
 }
 
-amulet::Task<int> report(const Run& run) {
+amulet::Task<int> report(const Run& run, const std::string& png) {
   const double error = co_await run.plate.reduce<&Tile::error>(amulet::op::max, run.step);
   const double bound = error_bound(run.size, run.step);
   amulet::print("error {:.3e} (the scheme allows {:.3e})\n", error, bound);
   amulet::print("checksum {}\n", co_await run.plate.reduce<&Tile::checksum>(amulet::op::sum));
-  if (!run.png.empty()) {
+  if (!png.empty()) {
     const auto pieces = co_await run.plate.reduce<&Tile::draw>(amulet::op::concat, run.size);
-    if (!write_png(run.png, pieces, run.size)) {
+    if (!write_png(png, pieces, run.size)) {
       const std::string cause = std::generic_category().message(errno);
-      fmt::print(stderr, "heat: cannot write {}: {}\n", run.png, cause);
+      fmt::print(stderr, "heat: cannot write {}: {}\n", png, cause);
       co_return 1;
     }
   }
@@ -115,16 +136,22 @@ amulet::Task<int> report(const Run& run) {
 
 amulet::Task<int> solve(amulet::Arguments args) {
   Run run;
-  if (const auto exit_code = read_arguments(args, run)) co_return *exit_code;
-  run.plate = amulet::Array<Tile>::create({run.tiles, run.tiles}, run.size);
-  co_await run.plate.ready();
+  Outputs outputs;
+  const bool resumed = co_await amulet::restore(run);
+  if (const auto exit_code = read_arguments(args, run, outputs)) co_return *exit_code;
   amulet::print("{0} x {0} points in {1} x {1} tiles, {2} steps\n", run.size, run.tiles, run.steps);
+  if (resumed) {
+    amulet::print("resuming at step {}\n", run.step);
+  } else {
+    run.plate = amulet::Array<Tile>::create({run.tiles, run.tiles}, run.size);
+    co_await run.plate.ready();
+  }
 
-  const auto start = std::chrono::steady_clock::now();
-  co_await advance(run);
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  const auto start = amulet::now();
+  co_await advance(run, outputs);
+  const std::chrono::duration<double> elapsed = amulet::now() - start;
   amulet::print("seconds {:.3f}\n", elapsed.count());
-  co_return co_await report(run);
+  co_return co_await report(run, outputs.png);
 }
 
 }  // namespace
