@@ -22,22 +22,43 @@ namespace detail {
 class Sizer;
 template <class T>
 struct Hooks;
+/// Defined in amulet/pup/boost.hpp, which a program that packs Boost types must include.
+template <class T>
+struct BoostBridge;
 }  // namespace detail
 
 /// A class that says `friend amulet::Access;` may keep its pup and default constructor private.
 class Access {
+  /// A class that hides its serialize from all but Boost is taken to hide its constructor too.
+  template <class T>
+  static consteval bool made_by_boost() {
+    if constexpr (requires { ::new T(); }) {
+      return false;
+    } else {
+      return detail::Hooks<T>::hides_serialize() && !std::is_abstract_v<T>;
+    }
+  }
+
  public:
   template <class T>
-  static constexpr bool can_make = requires { ::new T(); };
+  static constexpr bool can_make = requires { ::new T(); } || made_by_boost<T>();
 
   template <class T>
   static T* construct(void* where) {
-    return ::new (where) T();
+    if constexpr (made_by_boost<T>()) {
+      return detail::BoostBridge<T>::construct(where);
+    } else {
+      return ::new (where) T();
+    }
   }
 
   template <class T>
   static T make() {
-    return T();
+    if constexpr (made_by_boost<T>()) {
+      return detail::BoostBridge<T>::make();
+    } else {
+      return T();
+    }
   }
 
  private:
@@ -54,10 +75,12 @@ class Access {
 
   template <class T>
   static consteval bool declares_pup() {
-    if constexpr (requires { owner_of(&T::template pup<detail::Sizer>); }) {
+    if constexpr (!has_pup<T>()) {
+      return false;  // Asked first, since g++ lets a private template through the next test.
+    } else if constexpr (requires { owner_of(&T::template pup<detail::Sizer>); }) {
       return std::is_same_v<decltype(owner_of(&T::template pup<detail::Sizer>)), T*>;
     } else {
-      return has_pup<T>();
+      return true;
     }
   }
 
@@ -126,20 +149,21 @@ concept NamesSerialize = Derivable<T> && !requires { &WithHookNames<T>::serializ
 
 /// A public `serialize` that belongs to some other scheme than Boost's.
 template <class T>
-concept OtherSerialize = requires { &T::serialize; } || requires(T& x) { x.serialize(); } ||
-                         requires { &T::template serialize<boost::archive::binary_oarchive>; };
+concept OtherSerialize = requires { &T::serialize; } || requires(T& x) {
+  x.serialize();
+} || requires(T& x, boost::archive::binary_oarchive& archive) { x.serialize(archive); };
 
 template <class T>
 struct Hooks {
   static consteval bool member_pup() { return Access::declares_pup<T>(); }
   static consteval bool free_pup() { return exact_overload::OfPup<T>; }
   static consteval bool any_pup() { return Access::has_pup<T>() || any_overload::Found<T>; }
+  static consteval bool hides_serialize() {
+    if constexpr (NamesSerialize<T>) return !Access::has_serialize<T>() && !OtherSerialize<T>;
+    return false;
+  }
   static consteval bool boost_serialize() {
-    if constexpr (Access::has_serialize<T>() || exact_overload::OfSerialize<T>) {
-      return true;
-    } else {
-      return NamesSerialize<T> && !OtherSerialize<T>;
-    }
+    return Access::has_serialize<T>() || exact_overload::OfSerialize<T> || hides_serialize();
   }
 
   template <class P>

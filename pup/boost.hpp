@@ -62,6 +62,17 @@ struct BoostBridge {
     }
   }
 
+  static T* construct(void* where) {
+    boost::serialization::access::construct(static_cast<T*>(where));
+    return static_cast<T*>(where);
+  }
+
+  static T make() {
+    alignas(T) std::byte storage[sizeof(T)];
+    const auto destroy = [](T* object) { object->~T(); };
+    return std::move(*std::unique_ptr<T, decltype(destroy)>(construct(storage), destroy));
+  }
+
  private:
   static void save(boost::archive::binary_oarchive& archive, const void* x) {
     archive << *static_cast<const T*>(x);

@@ -92,10 +92,6 @@ struct OwnPupCodec : Visits<> {
   }
 };
 
-/// Defined in amulet/pup/boost.hpp, which a program that packs Boost types must include.
-template <class T>
-struct BoostBridge;
-
 struct BoostCodec : Visits<> {
   template <class P, class T>
   static void run(P& p, T& x) {

@@ -51,10 +51,12 @@ consteval bool name_starts_with(std::string_view prefix) {
 }
 
 /// Library types are known by their members, so that their headers need not be included. A user's
-/// class with the same members may hold more, and is never taken for one.
+/// class with the same members may hold more, and is never taken for one. Nor is a class of Boost's
+/// with a member serialize, such as a sparse vector.
 template <class T>
 concept FromLibrary =
-    std::is_class_v<T> && (name_starts_with<T>("std::") || name_starts_with<T>("boost::"));
+    std::is_class_v<T> &&
+    (name_starts_with<T>("std::") || (name_starts_with<T>("boost::") && !NamesSerialize<T>));
 
 template <class T>
 struct Standard {};
