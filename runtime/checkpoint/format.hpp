@@ -90,7 +90,7 @@ struct Manifest {
 
 /// A line of the index at the end of a part.
 struct Entry {
-  enum Kind : std::uint8_t { object = 0, round = 1, result = 2, message = 3 };
+  enum Kind : std::uint8_t { object = 0, round = 1, result = 2, message = 3, layer = 4 };
   static constexpr std::uint64_t kPackedKey = UINT64_MAX;
 
   std::uint8_t kind = object;
@@ -106,11 +106,12 @@ struct Entry {
 /// Then come the contents of `inboxes` inboxes, and then what the object's `pup` packs.
 struct Object {
   std::uint64_t next_round = 0;
-  double load = -1;  ///< From `set_load`, or negative.
+  double load = -1;     ///< From `set_load`, or negative.
+  double measured = 0;  ///< Its recent work, in seconds.
   bool migratable = true;
   std::uint32_t inboxes = 0;  ///< 0 if they are all empty.
 
-  void pup(auto& p) { p | next_round | load | migratable | inboxes; }
+  void pup(auto& p) { p | next_round | load | measured | migratable | inboxes; }
 };
 
 /// Some of a round's contributions. With an operation, it and their combined value follow.
@@ -150,6 +151,14 @@ struct Message {
   Arguments arguments;
 
   void pup(auto& p) { p | verb | method_key | method_name | priority | arguments; }
+};
+
+/// What a SavedLayer had on one PE.
+struct Layer {
+  std::string name;
+  Octets bytes;
+
+  void pup(auto& p) { p | name | bytes; }
 };
 
 }  // namespace amulet::detail::stored

@@ -13,6 +13,7 @@
 #include "amulet/runtime/checkpoint/held_messages.hpp"
 #include "amulet/runtime/checkpoint/restart.hpp"
 #include "amulet/runtime/checkpoint/revival.hpp"
+#include "amulet/runtime/checkpoint/saved_layer.hpp"
 #include "amulet/runtime/checkpoint/steps.hpp"
 #include "amulet/runtime/checkpoint/translation.hpp"
 #include "amulet/runtime/collectives/collectives.hpp"
@@ -23,9 +24,9 @@ namespace amulet::detail {
 namespace {
 
 /// An object's constructor, pup and hook may use whatever an earlier stage has brought back.
-enum class Stage : std::uint8_t { shared_values, waiting_work, groups, elements };
+enum class Stage : std::uint8_t { shared_values, waiting_work, groups, elements, layers };
 constexpr std::array kStages{Stage::shared_values, Stage::waiting_work, Stage::groups,
-                             Stage::elements};
+                             Stage::elements, Stage::layers};
 
 /// A record this small is sent to its new PE, which would have to read a whole block for it.
 constexpr std::uint64_t kLargestSent = 8192;
@@ -87,6 +88,10 @@ class Restoration final : public Service {
     });
     std::vector<std::pair<Collection*, Key>> built;
     for (const Assignment& each : assignments) {
+      if (stage == Stage::layers) {
+        read(each, [&](Unpacker& unpacker) { resume_layer(each.part, unpacker); });
+        continue;
+      }
       Collection& collection = *all_.find(each.entry.collection);
       if (each.entry.kind != stored::Entry::object) {
         read(each, [&](Unpacker& unpacker) { resume_work(collection, each.entry, unpacker); });
@@ -130,6 +135,7 @@ class Restoration final : public Service {
   }
 
   Stage stage_of(const stored::Entry& entry) const {
+    if (entry.kind == stored::Entry::layer) return Stage::layers;
     if (entry.kind != stored::Entry::object) return Stage::waiting_work;
     if (all_.find(entry.collection)->type.replicated) return Stage::shared_values;
     return branches(record_of(entry.collection)).now != 0 ? Stage::groups : Stage::elements;
@@ -187,8 +193,10 @@ class Restoration final : public Service {
   }
 
   void for_each_destination(const stored::Entry& entry, const auto& assign) {
+    if (entry.kind == stored::Entry::message || entry.kind == stored::Entry::layer) {
+      return assign(pe_.rank, true);
+    }
     const Collection& collection = *all_.find(entry.collection);
-    if (entry.kind == stored::Entry::message) return assign(pe_.rank, true);
     if (entry.kind != stored::Entry::object) return assign(collection.blueprint.root, true);
     const Branches count = branches(record_of(collection.id));
     if (count.now != 0) {
@@ -236,6 +244,16 @@ class Restoration final : public Service {
           fmt::format("{}: {}", collection.name_of(old_key), explain(std::current_exception())));
     }
     return is_new ? collection.find(key) : nullptr;
+  }
+
+  void resume_layer(std::uint32_t part, Unpacker& unpacker) {
+    stored::Layer record;
+    unpacker | record;
+    const auto layer = std::ranges::find(saved_layers(), record.name, &SavedLayer::name);
+    if (layer == saved_layers().end()) {
+      throw Error(fmt::format("it needs {}, which this program does not use", record.name));
+    }
+    layer->resume(pe_, static_cast<int>(plan_.manifest.parts[part].pe), record.bytes);
   }
 
   void resume_work(const Collection& collection, const stored::Entry& entry, Unpacker& unpacker) {

@@ -61,9 +61,10 @@ void revive(Collection& collection, const Key& key, std::uint64_t first_round, U
   stored::Object front;
   record | front;
   Object& object = make_blank(collection, key, front.next_round - first_round);
-  if (front.load >= 0 || !front.migratable || object.rare != nullptr) {
+  if (front.load >= 0 || front.measured != 0 || !front.migratable || object.rare != nullptr) {
     Extras::Settings& settings = object.extras().settings;
     settings.load = front.load >= 0 ? std::optional(front.load) : std::nullopt;
+    settings.measured = front.measured;
     settings.migratable = front.migratable;
   }
   unpack_inboxes(object, front.inboxes, record);

@@ -8,6 +8,7 @@
 #include "amulet/runtime/checkpoint/folder.hpp"
 #include "amulet/runtime/checkpoint/held_messages.hpp"
 #include "amulet/runtime/checkpoint/restart.hpp"
+#include "amulet/runtime/checkpoint/saved_layer.hpp"
 #include "amulet/runtime/checkpoint/steps.hpp"
 #include "amulet/runtime/checkpoint/translation.hpp"
 #include "amulet/runtime/collectives/collectives.hpp"
@@ -40,6 +41,12 @@ class PartWriter {
     }
   }
 
+  void save(const SavedLayer& layer) {
+    const stored::Layer record{std::string(layer.name), layer.save(pe_)};
+    if (record.bytes.empty()) return;
+    add(stored::Entry::layer, 0, {}, [&](Packer& packer) { packer | record; });
+  }
+
   void finish(StepReport& report) {
     if (!file_) return;
     const std::uint64_t index_offset = file_->offset();
@@ -49,14 +56,13 @@ class PartWriter {
   }
 
  private:
-  void add(stored::Entry::Kind kind, const Collection& collection, const Key& key,
-           const auto& fill) {
+  void add(stored::Entry::Kind kind, std::uint64_t collection, const Key& key, const auto& fill) {
     if (!file_) {
       file_.emplace(
           whereabouts_.part_path(pe_.rank),
           stored::Header{.writer = static_cast<std::uint32_t>(pe_.rank), .id = whereabouts_.id});
     }
-    stored::Entry entry{.kind = kind, .collection = collection.id, .offset = file_->offset()};
+    stored::Entry entry{.kind = kind, .collection = collection, .offset = file_->offset()};
     set_key(entry, key);
     file_->pack(fill);
     entry.size = file_->offset() - entry.offset;
@@ -72,9 +78,10 @@ class PartWriter {
                           .inboxes = static_cast<std::uint32_t>(inboxes.size())};
     if (object.rare != nullptr) {
       record.load = object.rare->settings.load.value_or(record.load);
+      record.measured = object.rare->settings.measured;
       record.migratable = object.rare->settings.migratable;
     }
-    add(stored::Entry::object, collection, object.key, [&](Packer& packer) {
+    add(stored::Entry::object, collection.id, object.key, [&](Packer& packer) {
       packer | record;
       for (Attachment* inbox : inboxes) inbox->carry(packer);
       collection.type.pack(object, packer);
@@ -93,14 +100,14 @@ class PartWriter {
                                  round->terms->recipient.members,
                                  pack(round->terms->recipient.callback), round->harvest.error};
       if (partial == nullptr && round->terms->kind_key != 0) continue;
-      add(stored::Entry::round, collection, {}, [&](Packer& packer) {
+      add(stored::Entry::round, collection.id, {}, [&](Packer& packer) {
         packer | record;
         if (partial != nullptr) partial->write(packer);
       });
     }
     for (const Contributions::Delivery* delivery : contributions.undelivered()) {
       const stored::Result record{pack(delivery->callback), to_stored(delivery->value.view())};
-      add(stored::Entry::result, collection, {}, [&](Packer& packer) { packer | record; });
+      add(stored::Entry::result, collection.id, {}, [&](Packer& packer) { packer | record; });
     }
   }
 
@@ -110,7 +117,7 @@ class PartWriter {
         const Message& message = letter.message();
         if (message.target != collection.id || Contributions::carries_result(message)) continue;
         const stored::Message record = store_held(collection, key, message);
-        add(stored::Entry::message, collection, key, [&](Packer& packer) { packer | record; });
+        add(stored::Entry::message, collection.id, key, [&](Packer& packer) { packer | record; });
       }
     }
   }
@@ -125,6 +132,7 @@ void write_part(Pe& pe, Bytes order, StepReport& report) {
   auto& all = pe.service<Collections>();
   PartWriter part(pe, unpack<Whereabouts>(order));
   for (const auto& [id, collection] : all.known()) part.save(*collection, report);
+  for (const SavedLayer& layer : saved_layers()) part.save(layer);
   part.finish(report);
   report.manifest.counters = {.collections = all.created(), .chares = all.spawned * pe.num_pes};
   report.stop_requested = stop_requested();

@@ -61,14 +61,28 @@ SharedBytes copy_of(const stored::Octets& octets) {
 
 }  // namespace
 
-/// The arguments of its template, without what differs between standard libraries and releases.
+/// The arguments of its template, with the runtime's own types called as users know them.
 std::string stored_name(const Handler& handler) {
+  const auto name_of = [](const auto& operation) { return demangle(typeid(operation).name()); };
+  static const std::vector<std::pair<std::string, std::string_view>> spellings{
+      {name_of(op::sum), "op::sum"},
+      {name_of(op::product), "op::product"},
+      {name_of(op::min), "op::min"},
+      {name_of(op::max), "op::max"},
+      {name_of(op::logical_and), "op::logical_and"},
+      {name_of(op::logical_or), "op::logical_or"},
+      {name_of(op::bit_and), "op::bit_and"},
+      {name_of(op::bit_or), "op::bit_or"},
+      {name_of(op::bit_xor), "op::bit_xor"},
+      {name_of(op::concat), "op::concat"},
+      {name_of(op::exact_sum), "op::exact_sum"},
+      {"amulet::detail::SharedCopy<", "amulet::Shared<"}};
   std::string name = demangle(handler.identity->name());
   name.pop_back();
   name.erase(0, name.find('<') + 1);
-  for (const std::string_view noise : {"amulet::detail::", "[abi:cxx11]"}) {
-    for (auto at = name.find(noise); at != std::string::npos; at = name.find(noise, at)) {
-      name.erase(at, noise.size());
+  for (const auto& [internal, spelling] : spellings) {
+    for (auto at = name.find(internal); at != std::string::npos; at = name.find(internal, at)) {
+      name.replace(at, internal.size(), spelling);
     }
   }
   return name;
