@@ -78,9 +78,15 @@ class Accumulator<ExactSum, V> {
   void pup(auto& p) { p | value_ | sums_; }
 
  private:
+  /// Apart from the visitor's type, so that the error comes once.
+  template <class Part>
+  static void check_part() {
+    static_assert(!std::is_same_v<Part, long double>, "amulet: exact_sum takes no long double.");
+  }
+
   template <class Part, class Visit>
   static void each_real(Part& part, const Visit& visit) {
-    static_assert(!std::is_same_v<Part, long double>, "amulet: exact_sum takes no long double.");
+    check_part<Part>();
     if constexpr (std::is_floating_point_v<Part>) {
       visit(part);
     } else if constexpr (!std::is_arithmetic_v<Part>) {

@@ -64,6 +64,7 @@ Collection& Collections::add(Blueprint blueprint) {
     const Collection* partner = find(blueprint.bound_to);
     if (partner == nullptr) throw Error("an array cannot be bound to one that has been destroyed");
     locations = partner->locations;
+    locations->release_chasers();
     blueprint.map = partner->blueprint.map;  // For a checkpoint that outlives the partner.
   } else {
     const int stride =

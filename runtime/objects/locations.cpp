@@ -142,11 +142,14 @@ void Locations::record_hint(const Key& key, int pe) {
 
 void Locations::redirect(const Message& message, Routing routing) {
   int next = home_of(routing.key);
+  bool in_flight = false;
   if (routing.origin == Routing::kNoOrigin) routing.origin = message.from;
   if (next == pe_.rank) {
     const auto record = away_.find(routing.key);
     const bool knows_better = record != away_.end() && record->second.pe != kInFlight &&
                               record->second.stamp > routing.stamp;
+    // A site of bound arrays may also have sent it back for lack of this one member.
+    in_flight = record != away_.end() && (record->second.pe == kInFlight || members.size() == 1);
     if (knows_better) {
       next = record->second.pe;
       routing.stamp = record->second.stamp;
@@ -156,19 +159,28 @@ void Locations::redirect(const Message& message, Routing routing) {
   Message onward = message;
   onward.head = head.bytes();
   if (next != pe_.rank) return pe_.scheduler.send(next, onward);
+  if (in_flight) return pe_.port.charge(chasers_[routing.key].emplace_back(onward).footprint());
   pe_.port.charge_held(held_[routing.key].emplace_back(onward).footprint());
 }
 
+void Locations::release_chasers() {
+  while (!chasers_.empty()) release_held(Key(chasers_.begin()->first));
+}
+
 void Locations::release_held(const Key& key) {
-  if (held_.empty()) return;
-  const auto found = held_.find(key);
-  if (found == held_.end()) return;
-  const std::vector<Letter> letters = std::move(found->second);
-  held_.erase(found);
-  for (const Letter& letter : letters) {
-    pe_.port.refund_held(letter.footprint());
-    pe_.scheduler.send(pe_.rank, letter.message());
-  }
+  const auto release = [&](auto& waiting, void (Port::*refund)(std::uint64_t)) {
+    if (waiting.empty()) return;
+    const auto found = waiting.find(key);
+    if (found == waiting.end()) return;
+    const std::vector<Letter> letters = std::move(found->second);
+    waiting.erase(found);
+    for (const Letter& letter : letters) {
+      (pe_.port.*refund)(letter.footprint());
+      pe_.scheduler.send(pe_.rank, letter.message());
+    }
+  };
+  release(held_, &Port::refund_held);
+  release(chasers_, &Port::refund);
 }
 
 void Locations::correct_sender(const Routing& routing) {
@@ -183,6 +195,7 @@ void Locations::correct_sender(const Routing& routing) {
 }
 
 std::vector<Letter> Locations::take_held(std::uint64_t collection) {
+  release_chasers();
   std::vector<Letter> taken;
   for (auto& [key, letters] : held_) {
     for (Letter& letter : std::exchange(letters, {})) {

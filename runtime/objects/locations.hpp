@@ -66,6 +66,8 @@ class Locations {
   void record_hint(const Key& key, int pe);
 
   const boost::unordered_flat_map<Key, std::vector<Letter>>& held() const { return held_; }
+  /// Routes afresh the messages that wait for sites in flight, for when the members change.
+  void release_chasers();
   /// Removes and returns the held messages for one member.
   std::vector<Letter> take_held(std::uint64_t collection);
   void report(const Collection& collection, std::vector<std::string>& lines) const;
@@ -95,7 +97,9 @@ class Locations {
   boost::unordered_flat_map<Key, Record> away_;           ///< Sites whose home is here.
   boost::unordered_flat_map<Key, std::uint64_t> guests_;  ///< Stamps of others' sites here.
   boost::unordered_flat_map<Key, int> hints_;
-  boost::unordered_flat_map<Key, std::vector<Letter>> held_;
+  boost::unordered_flat_map<Key, std::vector<Letter>> held_;  ///< Until an insert.
+  /// Until word of a site in flight. They need no help from the program, and so are backlog.
+  boost::unordered_flat_map<Key, std::vector<Letter>> chasers_;
   std::size_t cache_size_;
   std::uint64_t clock_ = 0;  ///< No site that has come home or ended had a higher stamp.
   Routing last_corrected_;
