@@ -1,0 +1,6 @@
+load("//tests/runtime/api:runtime_test.bzl", "runtime_test")
+
+runtime_test(
+    name = "objects_test",
+    srcs = glob(["*_test.cpp"]),
+)
