@@ -1,15 +1,24 @@
 // The verbs that arrays, groups and sections share.
 #pragma once
 
+#include <memory>
+#include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "amulet/runtime/api/proxy.hpp"
 #include "amulet/runtime/collectives/requests.hpp"
 
 namespace amulet::detail {
 
-/// `Self` has `dispatch(method, arguments, reply)`.
+/// The members that a proxy stands for.
+struct Selection {
+  Identity whole;
+  std::shared_ptr<const std::vector<Key>> keys;  ///< Null for all of them.
+};
+
+/// `Self` has `dispatch(method, arguments, reply)`, and a friend `selection_of`.
 template <class T, class Self>
 class Many {
  public:
@@ -47,6 +56,18 @@ class Many {
     changed.handling_.priority = priority.value;
     return changed;
   }
+
+  /// A proxy whose messages, and those of the proxies, sections and callbacks made from it, travel
+  /// by a strategy. `strategy` is the default, which +via and +config can replace by `name`.
+  template <class S>
+  [[nodiscard]] Self via(std::string_view name, const S& strategy) const {
+    Self changed = self();
+    changed.handling_.route = make_route(selection_of(self()), name, strategy);
+    return changed;
+  }
+
+  /// The running object has sent its last message of this round through this proxy's strategy.
+  void end_round() const { detail::end_round(handling_.route); }
 
  protected:
   Many() = default;  // NOLINT(bugprone-crtp-constructor-accessibility): WholeProxy lies between.

@@ -64,6 +64,9 @@ class Section : public detail::Many<T, Section<T>> {
   }
 
   explicit operator bool() const { return id_ != 0; }
+  friend detail::Selection selection_of(const Section& section) {
+    return {{section.id_, section.shape_}, section.members_.shared()};
+  }
   friend bool operator==(const Section& a, const Section& b) {
     return a.id_ == b.id_ && a.members_ == b.members_;
   }

@@ -84,6 +84,7 @@ class WholeProxy : public Many<T, Self> {
   Future<void> destroy() const { return destroy_collection(identity_.id); }
 
   explicit operator bool() const { return identity_.id != 0; }
+  friend Selection selection_of(const WholeProxy& proxy) { return {proxy.identity_, nullptr}; }
   friend bool operator==(const WholeProxy& a, const WholeProxy& b) {
     return a.identity_.id == b.identity_.id;
   }

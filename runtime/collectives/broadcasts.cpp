@@ -2,6 +2,7 @@
 #include "amulet/runtime/collectives/broadcasts.hpp"
 
 #include "amulet/runtime/collectives/collectives.hpp"
+#include "amulet/runtime/objects/carrier.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/scheduler/post.hpp"
 
@@ -31,21 +32,34 @@ Broadcasts::Broadcasts(Collection& collection, const TreeLinks& tree)
     : Stream(collection, tree, Kind::broadcasts) {}
 
 Broadcasts::~Broadcasts() {
-  for (const Own& unheard : own_) pe_.port.refund(unheard.charge);
-  for (const auto& logged : log_) pe_.port.refund(logged ? logged->charge : 0);
+  const auto let_go = [&](const auto& broadcast) {
+    pe_.port.refund(broadcast.charge);
+    if (!pe_.scheduler.halted()) redeem(pe_, broadcast.receipt, 1);
+  };
+  for (const Own& unheard : own_) let_go(unheard);
+  for (const auto& logged : log_) {
+    if (logged) let_go(*logged);
+  }
 }
 
-void Broadcasts::note_own(Hold sender, std::size_t bytes) {
-  own_.push_back({std::move(sender), sizeof(Entry) + bytes});
+void Broadcasts::note_own(Hold sender, std::size_t bytes, const Receipt& receipt) {
+  own_.push_back({std::move(sender), sizeof(Entry) + bytes, receipt});
   pe_.port.charge(own_.back().charge);
 }
 
-void Broadcasts::number(Notice notice, int priority, KeptBody arguments, const Reply& reply) {
+void Broadcasts::number(Notice notice, int priority, KeptBody arguments, const Reply& reply,
+                        Route route) {
   notice.number = numbered_++;
   notice.floor = floor_sent_ = floor_;
   notice.wants_values = static_cast<bool>(reply);
   const Message message{.target = collection_.id, .priority = priority, .body = arguments.view()};
-  post_each<&broadcast_down>(pe_, tree_.children, message, notice);
+  if (route && pe_.num_pes > 1) {
+    notice.routed = true;
+    Remote<&broadcast_down>::post(
+        message, [&](const Message& whole) { carrier_of(pe_).spread(route, whole, {}); }, notice);
+  } else {
+    post_each<&broadcast_down>(pe_, tree_.children, message, notice);
+  }
   if (reply) {
     Round& asked = round(notice.number);
     ++unanswered_;
@@ -61,7 +75,7 @@ void Broadcasts::number(Notice notice, int priority, KeptBody arguments, const R
 void Broadcasts::receive(const Notice& notice, int priority, const Body& arguments) {
   KeptBody kept(arguments);
   const Message message{.target = collection_.id, .priority = priority, .body = kept.view()};
-  post_each<&broadcast_down>(pe_, tree_.children, message, notice);
+  if (!notice.routed) post_each<&broadcast_down>(pe_, tree_.children, message, notice);
   log(notice, std::move(kept));
   serve();
   trim(notice.floor);
@@ -87,6 +101,7 @@ void Broadcasts::serve() {
   for (std::uint64_t number = heard(); number < end && log_[number - floor_]; ++number) {
     if (entry(number).own) {
       entry(number).charge = own_.front().charge;
+      entry(number).receipt = own_.front().receipt;
       own_.pop_front();
     }
     hear(number + 1);
@@ -126,7 +141,10 @@ void Broadcasts::run_on(Object& member, Round& round, Entry& entry) {
 }
 
 void Broadcasts::trim(std::uint64_t floor) {
-  for (; floor_ < floor; ++floor_, log_.pop_front()) pe_.port.refund(log_.front()->charge);
+  for (; floor_ < floor; ++floor_, log_.pop_front()) {
+    pe_.port.refund(log_.front()->charge);
+    redeem(pe_, log_.front()->receipt, 1);
+  }
 }
 
 void Broadcasts::on_settled() {

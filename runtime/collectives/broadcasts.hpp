@@ -19,18 +19,20 @@ class Broadcasts final : public Stream {
     int origin = 0;
     HandlerId method = 0;
     bool wants_values = false;
-    bool dooms = false;  ///< It destroys the collection.
+    bool dooms = false;   ///< It destroys the collection.
+    bool routed = false;  ///< A strategy takes it to every PE, so it does not go down the tree.
   };
 
   Broadcasts(Collection& collection, const TreeLinks& tree);
   ~Broadcasts() override;
 
   /// Notes a broadcast from this PE. Until it has its number, `sender` stays here, so that its next
-  /// one cannot overtake; and until all have taken it, it counts as backlog.
-  void note_own(Hold sender, std::size_t bytes);
+  /// one cannot overtake; and until all have taken it, it counts as backlog and
+  /// `receipt` is not redeemed.
+  void note_own(Hold sender, std::size_t bytes, const Receipt& receipt);
 
   /// At the root: gives a broadcast its number, and sends it on its way.
-  void number(Notice notice, int priority, KeptBody arguments, const Reply& reply);
+  void number(Notice notice, int priority, KeptBody arguments, const Reply& reply, Route route);
   std::uint64_t numbered() const { return numbered_; }
 
   void receive(const Notice& notice, int priority, const Body& arguments);
@@ -51,10 +53,12 @@ class Broadcasts final : public Stream {
     bool wants_values = false;
     bool own = false;
     std::uint64_t charge = 0;
+    Receipt receipt;
   };
   struct Own {
     Hold sender;
     std::uint64_t charge;
+    Receipt receipt;
   };
   /// Tells the other PEs of a new floor, unless a broadcast has carried it by the time it runs.
   struct Trimming final : detail::Chore {

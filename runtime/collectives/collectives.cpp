@@ -16,8 +16,11 @@ void request_to_root(Pe& pe, const Message& message, Collectives::Request reques
   }
 }
 
-void retire(Pe& pe, const Message& message) {
-  post_each<&retire>(pe, collectives_for(pe, message)->tree.children, {.target = message.target});
+/// It follows the root's last allreduce result, which a departed member's future may still await.
+void retire(Pe& pe, const Message& message, std::uint64_t results) {
+  Collectives& collectives = *collectives_for(pe, message);
+  if (collectives.contributions.hold_behind(results, message)) return;
+  post_each<&retire>(pe, collectives.tree.children, {.target = message.target}, results);
   pe.service<Collections>().remove(message.target);
 }
 
@@ -38,7 +41,7 @@ void Collectives::submit(Request request, KeptBody arguments, Hold sender) {
   request.origin = pe.rank;
   if (broadcasts.doomed()) return refuse(request);
   if (request.kind != Request::Kind::insert) {
-    broadcasts.note_own(std::move(sender), arguments.view().size());
+    broadcasts.note_own(std::move(sender), arguments.view().size(), request.receipt);
   }
   if (tree.parent < 0) return take(request, std::move(arguments));
   request.serial = submitted_++;
@@ -70,7 +73,7 @@ void Collectives::take(const Request& request, KeptBody arguments) {
   }
   const bool dooms = request.kind == Request::Kind::doom;
   broadcasts.number({.origin = request.origin, .method = request.handler, .dooms = dooms},
-                    request.priority, std::move(arguments), request.reply);
+                    request.priority, std::move(arguments), request.reply, request.route);
   if (!dooms) return;
   for (auto& [pe, origin] : origins_) {
     for (const auto& [serial, early] : std::exchange(origin.early, {})) refuse(early.first);
@@ -101,7 +104,8 @@ void Collectives::insert(const Request& request, const Standing& standing, const
 void Collectives::retire_doomed() {
   if (retired_ || !broadcasts.all_done() || !contributions.all_done()) return;
   retired_ = true;
-  post<&retire>(collection_.pe, collection_.pe.rank, {.target = collection_.id});
+  post<&retire>(collection_.pe, collection_.pe.rank, {.target = collection_.id},
+                contributions.results());
 }
 
 void Collectives::refuse(const Request& request) {

@@ -27,6 +27,8 @@ class Collectives final : public Membership {
     int pe = Birth::kAnyPe;
     int origin = 0;
     std::uint64_t serial = 0;  ///< Among its origin's requests.
+    Route route{};
+    Receipt receipt{};
   };
 
   /// `members` are those that it is created with.

@@ -2,11 +2,14 @@
 //
 // A member that is not there gets a message of its own, which finds it as any other does. The
 // caller counts answers up to the section's length, so nothing is set up, kept or refreshed.
+// Under a strategy the PEs get one message between them, and their answers retrace its path.
 #include <algorithm>
 #include <map>
 
 #include "amulet/runtime/collectives/fanout.hpp"
 #include "amulet/runtime/collectives/requests.hpp"
+#include "amulet/runtime/collectives/section_routes.hpp"
+#include "amulet/runtime/objects/carrier.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/scheduler/post.hpp"
 
@@ -16,7 +19,62 @@ namespace {
 struct Call {
   Reply gatherer;  ///< Empty if no results are wanted.
   HandlerId method = 0;
+  Receipt receipt{};
 };
+
+/// Names a multicast that travels by a strategy: its caller's PE, and a serial from 1.
+using Journey = std::pair<int, std::uint64_t>;
+
+/// Combines the answers of this PE and of those that a multicast reached through it.
+class Junctions final : public Service {
+ public:
+  explicit Junctions(Pe& pe) : pe_(pe) {}
+
+  Journey start() { return {pe_.rank, ++started_}; }
+  void expect(const Journey& journey, const Upstream& upstream) {
+    open_[journey].upstream = upstream;
+  }
+  void add(const Journey& journey, const Reply& gatherer, Harvest harvest, int answers);
+
+  void prepare_report() override {
+    for (auto& [journey, junction] : open_) {
+      if (junction.harvest.count != 0) emit(junction.gatherer, std::exchange(junction.harvest, {}));
+    }
+  }
+
+ private:
+  struct Junction {
+    Upstream upstream{.answers = 0};
+    int answers = 0;
+    Reply gatherer;
+    Harvest harvest;
+  };
+
+  Pe& pe_;
+  std::map<Journey, Junction> open_;
+  std::uint64_t started_ = 0;
+};
+
+void answers_from_beyond(Pe& pe, const Message& message, const Journey& journey,
+                         const Reply& gatherer, int answers) {
+  pe.service<Junctions>().add(journey, gatherer, unpack<Harvest>(message.body.bytes), answers);
+}
+
+void Junctions::add(const Journey& journey, const Reply& gatherer, Harvest harvest, int answers) {
+  Junction& junction = open_[journey];
+  junction.gatherer = gatherer;
+  junction.harvest.merge(harvest);
+  junction.answers += answers;
+  if (junction.answers != junction.upstream.answers) return;
+  if (junction.upstream.pe != Upstream::kCaller) {
+    post<&answers_from_beyond>(pe_, junction.upstream.pe,
+                               {.body = pack_body(junction.harvest).view()}, journey, gatherer,
+                               junction.answers);
+  } else if (junction.harvest.count != 0) {
+    emit(gatherer, junction.harvest);
+  }
+  open_.erase(journey);
+}
 
 /// The caller's side. It is addressed as a future, though nothing awaits it.
 class Gatherer final : public FutureState<void> {
@@ -45,7 +103,8 @@ class Visits;
 /// One multicast's stay on one PE. It ends with the last coroutine that it started.
 class Visit final : public Pooled, public Answers {
  public:
-  Visit(Visits& visits, const Reply& gatherer) : visits_(visits), gatherer_(gatherer) {}
+  Visit(Visits& visits, const Reply& gatherer, Journey journey)
+      : visits_(visits), gatherer_(gatherer), journey_(std::move(journey)) {}
 
   void frames_ended() override;
   void send_harvest() {
@@ -55,6 +114,7 @@ class Visit final : public Pooled, public Answers {
  private:
   Visits& visits_;
   Reply gatherer_;
+  Journey journey_;
 };
 
 class Visits final : public Service {
@@ -62,9 +122,9 @@ class Visits final : public Service {
   explicit Visits(Pe& /*pe*/) {}
 
   /// It counts as running until the caller ends one frame.
-  Visit* begin(const Call& call) {
+  Visit* begin(const Call& call, const Journey& journey = {}) {
     if (!call.gatherer) return nullptr;
-    auto visit = std::make_unique<Visit>(*this, call.gatherer);
+    auto visit = std::make_unique<Visit>(*this, call.gatherer, journey);
     visit->running = 1;
     Visit* address = visit.get();
     open_.emplace(address, std::move(visit));
@@ -81,13 +141,18 @@ class Visits final : public Service {
 };
 
 void Visit::frames_ended() {
-  send_harvest();
+  if (journey_.second == 0) {
+    send_harvest();
+  } else {
+    this_pe().service<Junctions>().add(journey_, gatherer_, std::move(harvest), 1);
+  }
   visits_.end(this);
 }
 
 void refuse(const Call& call, std::uint64_t members, const std::string& reason) {
   const std::string error = handler_with_id(call.method).name() + " cannot run: " + reason;
   if (!call.gatherer) throw Error(error);
+  redeem(this_pe(), call.receipt, members);
   emit(call.gatherer, Harvest{.count = members, .partial = {}, .error = error});
 }
 
@@ -100,6 +165,7 @@ struct MulticastToOne {
     const auto call = unpack<Call>(fields);
     Visit* visit = pe.service<Visits>().begin(call);
     Payload(handler_with_id(call.method), KeptBody(message.body)).run(pe, *member, visit, true);
+    redeem(pe, call.receipt, 1);
     if (visit != nullptr) visit->end_frame();
   }
   static void bounce(const Message& message, const std::string& reason) {
@@ -111,17 +177,15 @@ struct MulticastToOne {
   static constexpr Method table{.bounce = &bounce};
 };
 
-void multicast_here(Pe& pe, const Message& message, const Call& call, int caller,
-                    const std::vector<Key>& keys) {
+void run_on_members(Pe& pe, Collection* collection, const Message& message, const Call& call,
+                    const Journey& journey, const std::vector<Key>& keys) {
   auto& all = pe.service<Collections>();
-  Collection* collection = all.collection_for(message);
+  Visit* visit = pe.service<Visits>().begin(call, journey);
   if (collection == nullptr) {
-    if (all.was_destroyed(message.target))
-      refuse(call, keys.size(), "its array has been destroyed");
-    return;
+    refuse(call, keys.size(), "its array has been destroyed");
+    return visit->end_frame();
   }
   Payload payload(handler_with_id(call.method), KeptBody(message.body));
-  Visit* visit = pe.service<Visits>().begin(call);
   auto last = keys.end();
   while (last != keys.begin() && collection->find(*--last) == nullptr) {
   }
@@ -130,6 +194,7 @@ void multicast_here(Pe& pe, const Message& message, const Call& call, int caller
     if (pe.scheduler.halted()) return;
     if (Object* member = collection->find(key)) {
       payload.run(pe, *member, visit, &key == &*last);
+      redeem(pe, call.receipt, 1);
       continue;
     }
     const Head fields(call);
@@ -137,9 +202,48 @@ void multicast_here(Pe& pe, const Message& message, const Call& call, int caller
                                      .target = message.target,
                                      .priority = message.priority,
                                      .body = payload.arguments()},
-                                    {.key = key, .origin = caller, .rest = fields.bytes()});
+                                    {.key = key, .origin = journey.first, .rest = fields.bytes()});
   }
   if (visit != nullptr) visit->end_frame();
+}
+
+void multicast_here(Pe& pe, const Message& message, const Call& call, int caller,
+                    const std::vector<Key>& keys) {
+  auto& all = pe.service<Collections>();
+  Collection* collection = all.collection_for(message);
+  if (collection == nullptr && !all.was_destroyed(message.target)) return;
+  run_on_members(pe, collection, message, call, {caller, 0}, keys);
+}
+
+void routed_multicast_here(Pe& pe, const Message& message) {
+  auto& all = pe.service<Collections>();
+  Collection* collection = all.collection_for(message);
+  if (collection == nullptr && !all.was_destroyed(message.target)) return;
+  Call call;
+  Journey journey;
+  std::uint64_t plan = 0;
+  Upstream upstream;
+  Unpacker unpacker(message.head);
+  unpacker | call | journey | plan;
+  if (call.gatherer) unpacker | upstream;
+  const SharedKeys keys = pe.service<SectionRoutes>().members(
+      journey.first, plan, message.head.last(unpacker.remaining()), message);
+  if (!keys) return;
+  if (call.gatherer) pe.service<Junctions>().expect(journey, upstream);
+  run_on_members(pe, collection, message, call, journey, *keys);
+}
+
+void send_by_route(Pe& pe, Route route, const Collection& collection, const SharedKeys& keys,
+                   const Call& call, Message message) {
+  const SectionRoutes::Plan& plan = pe.service<SectionRoutes>().plan(collection, keys);
+  const Head head(call, pe.service<Junctions>().start(), plan.number);
+  message.handler = handler_of<Raw<&routed_multicast_here>>.id;
+  message.head = head.bytes();
+  Spread spread{.pes = plan.pes,
+                .gathers = static_cast<bool>(call.gatherer),
+                .in_round = call.receipt.route != 0};
+  if (plan.uses <= 1) spread.notes = plan.notes;
+  carrier_of(pe).spread(route, message, spread);
 }
 
 void send_to_pes(Pe& pe, const Collection* collection, const std::vector<Key>& keys,
@@ -151,6 +255,12 @@ void send_to_pes(Pe& pe, const Collection* collection, const std::vector<Key>& k
 }
 
 }  // namespace
+
+std::optional<HeldMulticast> as_held_multicast(const Message& message) {
+  if (message.handler != handler_of<MulticastToOne>.id) return std::nullopt;
+  const auto call = unpack<Call>(Routing::of(message).rest);
+  return HeldMulticast{&handler_with_id(call.method), static_cast<bool>(call.gatherer)};
+}
 
 void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>> keys,
                const Handling& handling, const Handler& method, KeptBody arguments,
@@ -166,11 +276,15 @@ void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>>
     call.gatherer = expect_reply(*new Gatherer({method, arguments}, reply, keys->size()));
     awaited_by(reply)->set_progress(0, keys->size());
   }
+  const Route route = pe.service<Routes>().choose(handling, method);
+  if (route) call.receipt = carrier_of(pe).issue(route, keys->size());
   pe.service<Collections>().when_known(
-      collection, [&pe, collection, keys = std::move(keys), call, priority = handling.priority,
-                   arguments = std::move(arguments)](Collection* known) {
-        send_to_pes(pe, known, *keys, call,
-                    {.target = collection, .priority = priority, .body = arguments.view()});
+      collection,
+      [&pe, route, collection, keys = std::move(keys), call, priority = handling.priority,
+       arguments = std::move(arguments)](Collection* known) {
+        const Message message{.target = collection, .priority = priority, .body = arguments.view()};
+        if (route && known != nullptr) return send_by_route(pe, route, *known, keys, call, message);
+        send_to_pes(pe, known, *keys, call, message);
       });
 }
 

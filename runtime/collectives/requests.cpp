@@ -2,6 +2,7 @@
 #include "amulet/runtime/collectives/requests.hpp"
 
 #include "amulet/runtime/collectives/collectives.hpp"
+#include "amulet/runtime/objects/carrier.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -67,8 +68,11 @@ struct DestroyAll {
 
 void broadcast(std::uint64_t collection, const Handling& handling, const Handler& method,
                KeptBody arguments, const Reply& reply) {
-  submit(collection, {.handler = method.id, .priority = handling.priority, .reply = reply},
-         std::move(arguments));
+  Pe& pe = this_pe();
+  Request request{.handler = method.id, .priority = handling.priority, .reply = reply};
+  request.route = pe.service<Routes>().choose(handling, method);
+  if (request.route) request.receipt = carrier_of(pe).issue(request.route, 1);
+  submit(collection, std::move(request), std::move(arguments));
 }
 
 Future<void> insert_elements(std::uint64_t collection, std::vector<Key> keys, int pe, int priority,

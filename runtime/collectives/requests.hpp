@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -25,6 +26,14 @@ void broadcast(std::uint64_t collection, const Handling& handling, const Handler
 void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>> keys,
                const Handling& handling, const Handler& method, KeptBody arguments,
                const Reply& reply);
+
+/// A section's call that waits at a home for a member that does not exist yet.
+struct HeldMulticast {
+  const Handler* method;
+  bool wants_result;
+};
+/// Nothing if `message` is anything else.
+std::optional<HeldMulticast> as_held_multicast(const Message& message);
 
 /// `pe` is a PE or Birth::kAnyPe.
 Future<void> insert_elements(std::uint64_t collection, std::vector<Key> keys, int pe, int priority,

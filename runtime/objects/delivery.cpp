@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "amulet/runtime/objects/carrier.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/scheduler/post.hpp"
 
@@ -26,6 +27,18 @@ Message front_of(const MethodCall& call) {
   return pe.scheduler.open(to, front, size);
 }
 
+/// False for nearly every call that has no strategy, at the cost of one branch.
+bool may_be_routed(const Pe& pe, const Handling& handling) {
+  return (handling.route.slot() | (pe.scheduler.shortcuts.may_send() ? 0U : 1U)) != 0;
+}
+
+Route route_of(Pe& pe, const MethodCall& call) {
+  if (!may_be_routed(pe, call.address.handling)) [[likely]] {
+    return {};
+  }
+  return pe.service<Routes>().choose(call.address.handling, call.method);
+}
+
 void destroy_on_request(Object& object, const Body& body) {
   const Reply reply = BodyReader(body, true).read<Reply>();
   object.extras().on_death.emplace_back([reply] { reply.send({}); });
@@ -43,7 +56,7 @@ struct Destroy {
 Opening MethodCall::open(std::size_t size) const {
   Pe& pe = this_pe();
   const Collection* collection = pe.service<Collections>().find(address.collection);
-  if (collection == nullptr) [[unlikely]] {
+  if (collection == nullptr || route_of(pe, *this)) [[unlikely]] {
     return {};
   }
   const int to = collection->locations->where(address.key);
@@ -61,13 +74,17 @@ void MethodCall::send(const Body& body, Bytes fields) const {
   const int to = collection == nullptr ? pe.rank : collection->locations->where(address.key);
   Message message = front_of(*this);
   message.body = body;
+  const Route route = fields.empty() ? route_of(pe, *this) : Route();
+  const auto dispatch = [&] {
+    route ? carrier_of(pe).send(route, to, message) : pe.scheduler.send(to, message);
+  };
   if (fits_short_header(address.key) && fields.empty()) {
     message.index = static_cast<std::uint32_t>(address.key.number());
-    return pe.scheduler.send(to, message);
+    return dispatch();
   }
   const Head head(Routing{.key = address.key, .rest = fields});
   message.head = head.bytes();
-  pe.scheduler.send(to, message);
+  dispatch();
 }
 
 Object* locate(Pe& pe, const Message& message, Bytes& fields) {

@@ -8,6 +8,7 @@
 
 #include "amulet/runtime/machine/lane.hpp"
 #include "amulet/runtime/objects/object.hpp"
+#include "amulet/runtime/objects/route.hpp"
 #include "amulet/runtime/scheduler/handlers.hpp"
 #include "amulet/runtime/scheduler/reply.hpp"
 
@@ -16,6 +17,7 @@ namespace amulet::detail {
 /// How a proxy's messages travel.
 struct Handling {
   int priority = 0;
+  Route route{};
 
   friend auto operator<=>(const Handling&, const Handling&) = default;
 };

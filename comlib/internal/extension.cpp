@@ -1,0 +1,96 @@
+// Comlib's flags, and its part in starting and ending a job.
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <set>
+#include <system_error>
+
+#include "amulet/comlib/internal/configuration.hpp"
+#include "amulet/comlib/internal/exchange.hpp"
+#include "amulet/runtime/scheduler/shutdown.hpp"
+#include "amulet/runtime/scheduler/spelling.hpp"
+
+namespace amulet::detail {
+namespace {
+
+struct ConfigFile {
+  std::string text;
+  std::string error;
+};
+
+ConfigFile read_config_file(const std::string& path) {
+  constexpr std::size_t kLargest = std::size_t{1} << 20;
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"));
+  std::string text(kLargest + 1, '\0');
+  if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  if (!file || std::ferror(file.get()) != 0) {
+    return {.error = fmt::format("+config cannot read {}: {}", path,
+                                 std::generic_category().message(errno))};
+  }
+  if (text.size() > kLargest) return {.error = path + " is over the limit of 1 MB for +config"};
+  return {.text = std::move(text)};
+}
+
+class ComlibExtension final : public Extension {
+ public:
+  std::vector<Flag> flags() override {
+    return {{"+via", "NAME=KIND", "choose a communication strategy; +via help lists the kinds",
+             [this](std::string_view value) {
+               if (value == "help") throw Help(describe_kinds());
+               vias_.emplace_back(value);
+             }},
+            {"+config", "FILE", "read strategies from a TOML file",
+             [this](std::string_view value) { paths_.emplace_back(value); }}};
+  }
+
+  void prepare(Machine& machine) override {
+    for (const std::string& path : paths_) {
+      const auto file = unpack<ConfigFile>(
+          machine.broadcast(pack(machine.first_pe() == 0 ? read_config_file(path) : ConfigFile{})));
+      if (!file.error.empty()) throw Error(file.error);
+      for (Directive& each : read_toml(file.text, path)) configuration_.add(std::move(each));
+    }
+    for (const std::string& text : vias_) configuration_.add(read_via(text));
+    attachments_ = configuration_.attachments();
+  }
+
+  void equip(Pe& pe) override {
+    pe.add_service<Exchange>(configuration_);
+    if (attachments_.empty()) return;
+    pe.scheduler.shortcuts.forbid_sending();
+    pe.service<Routes>().by_method = attachments_;
+  }
+
+  void finish(Machine& machine, std::span<const std::unique_ptr<Pe>> pes,
+              const Outcome& /*outcome*/) override {
+    if (configuration_.directives().empty()) return;
+    std::set<std::string> used;
+    for (const auto& pe : pes) {
+      for (const auto& [id, each] : Exchange::of(*pe).instances) used.insert(each->spec.name);
+    }
+    for (const auto& theirs : machine.gather(pack(used))) {
+      used.merge(unpack<std::set<std::string>>(theirs));
+    }
+    if (machine.first_pe() != 0) return;
+    for (const Directive& directive : configuration_.directives()) {
+      const Written& name = directive.name;
+      if (used.contains(name.text)) continue;
+      fmt::print(stderr, "amulet: warning: {}: nothing used the strategy \"{}\"{}\n", name.where,
+                 name.text, did_you_mean(name.text, {used.begin(), used.end()}));
+    }
+  }
+
+ private:
+  std::vector<std::string> paths_;
+  std::vector<std::string> vias_;
+  Configuration configuration_;
+  std::vector<Route> attachments_;
+};
+
+}  // namespace
+
+std::unique_ptr<Extension> make_comlib_extension() { return std::make_unique<ComlibExtension>(); }
+
+}  // namespace amulet::detail

@@ -1,0 +1,210 @@
+// The protocol of rounds.
+#include "amulet/comlib/internal/rounds.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "amulet/comlib/internal/probe.hpp"
+#include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/scheduler/deadlock.hpp"
+#include "amulet/runtime/scheduler/post.hpp"
+
+namespace amulet::detail {
+namespace {
+
+/// Stragglers are counted together for this long.
+constexpr Duration kCountingDelay = std::chrono::microseconds(5);
+
+}  // namespace
+
+Rounds::Rounds(Instance& instance, Callback<> on_finish)
+    : instance_(instance),
+      pe_(instance.pe),
+      on_finish_(std::move(on_finish)),
+      tree_(tree_links(pe_.topology(), 0, pe_.rank)),
+      children_(tree_.children.size()) {}
+
+void Rounds::tell(int to, const Note& note) {
+  instance_.send(to, Instance::kRoundsChannel, Head(note).bytes(), {});
+}
+
+Collection* Rounds::sources() const {
+  return pe_.service<Collections>().find(collection_id_of(instance_.descriptor.sources()));
+}
+
+bool Rounds::is_live(const Key& key) const {
+  const Collection* collection = sources();
+  return collection != nullptr &&
+         (collection->find(key) != nullptr || !collection->locations->is_unclaimed(key));
+}
+
+void Rounds::end(const Object* source) {
+  const comlib::Members& members = instance_.descriptor.sources();
+  if (source == nullptr || source->identity().id != collection_id_of(members) ||
+      !(members.all() || std::ranges::binary_search(keys_of(members), source->key))) {
+    throw Error(fmt::format("end_round was called from outside the sources of \"{}\", which are {}",
+                            instance_.spec.name, to_string(members)));
+  }
+  const int home = collection_of(*source).locations->home_of(source->key);
+  if (home != pe_.rank) {
+    return tell(home, {.kind = Note::Kind::source_ended, .number = closed_, .source = source->key});
+  }
+  ++ends_[source->key];
+  missing_.erase(source->key);
+  // The rest of this method, and of a constructor's siblings, comes first.
+  if (missing_.empty()) pe_.scheduler.soon(instance_.exchange.chore());
+}
+
+void Rounds::count_end(const Key& key, std::uint64_t closed_there) {
+  // News of a source's death can overtake its last call, and that round may have gone without it.
+  if (closed_there < ended_ && !is_live(key)) return;
+  ++ends_[key];
+  missing_.erase(key);
+}
+
+void Rounds::receive(int from, Bytes packed) {
+  const auto note = unpack<Note>(packed);
+  switch (note.kind) {
+    case Note::Kind::source_ended:
+      count_end(note.source, note.number);
+      return advance();
+    case Note::Kind::ended: {
+      Child& child = children_[std::ranges::find(tree_.children, from) - tree_.children.begin()];
+      child.ended = std::max(child.ended, note.number);
+      summary_.parcels += note.summary.parcels;
+      summary_.bytes += note.summary.bytes;
+      [[fallthrough]];
+    }
+    case Note::Kind::prompt:
+      begun_ = std::max(begun_, note.number);
+      return advance();
+    case Note::Kind::close:
+      return close(note.summary);
+    case Note::Kind::first_count:
+      --counts_due_;
+      [[fallthrough]];
+    case Note::Kind::count:
+      closing_balance() += note.number;
+      return pe_.scheduler.eventually(*this);
+  }
+}
+
+void Rounds::review() {
+  missing_.clear();
+  advance();
+}
+
+void Rounds::list_missing() {
+  Collection* collection = sources();
+  if (collection == nullptr) return;
+  Locations& locations = *collection->locations;
+  locations.on_loss = &instance_.exchange.chore();
+  const comlib::Members& members = instance_.descriptor.sources();
+  const auto consider = [&](const Key& key) {
+    if (ends_.contains(key)) return;
+    if (members.all() || std::ranges::binary_search(keys_of(members), key)) missing_.insert(key);
+  };
+  for (const Object* resident : collection->residents()) {
+    if (locations.home_of(resident->key) == pe_.rank) consider(resident->key);
+  }
+  for (const Key& key : locations.away_keys()) consider(key);
+}
+
+bool Rounds::children_have_ended() {
+  bool all = true;
+  for (std::size_t i = 0; i < children_.size(); ++i) {
+    if (children_[i].ended > ended_) continue;
+    all = false;
+    if (std::exchange(children_[i].prompted, ended_ + 1) > ended_) continue;
+    tell(tree_.children[i], {.kind = Note::Kind::prompt, .number = ended_ + 1});
+  }
+  return all;
+}
+
+void Rounds::advance() {
+  while (instance_.ready() && (begun_ > ended_ || !ends_.empty())) {
+    if (missing_.empty()) list_missing();
+    if (!missing_.empty() || !children_have_ended()) return;
+    boost::unordered::erase_if(ends_, [](auto& source) { return --source.second == 0; });
+    ++ended_;
+    if (pe_.rank == 0) {
+      close_if_due();
+    } else {
+      tell(tree_.parent,
+           {.kind = Note::Kind::ended, .number = ended_, .summary = std::exchange(summary_, {})});
+    }
+  }
+}
+
+void Rounds::close_if_due() {
+  if (ended_ == closed_ || finished_ != closed_) return;
+  summary_.costs = pe_.service<Probe>().known();
+  close(std::exchange(summary_, {}));
+}
+
+void Rounds::close(const comlib::RoundSummary& summary) {
+  ++closed_;
+  counts_due_ = children_.size();
+  counted_ = false;
+  for (const int child : tree_.children) {
+    tell(child, {.kind = Note::Kind::close, .summary = summary});
+  }
+  pe_.port.flush();
+  Channel& top = *instance_.channels.front();
+  top.strategy->close_round(top.link, summary);
+  pe_.scheduler.eventually(*this);
+}
+
+void Rounds::strategy_ran() {
+  if (!counted_) pe_.scheduler.eventually(*this);
+}
+
+void Rounds::redeem(std::uint64_t epoch, std::uint64_t count) {
+  balance_[epoch] -= count;
+  if (closed_ == 0 || epoch != (closed_ - 1) % Exchange::kEpochs || !counted_) return;
+  if (pe_.rank == 0) return pe_.scheduler.eventually(*this);
+  if (std::exchange(alarm_set_, true)) return;
+  ++pe_.scheduler.traffic.sent;  // A timer alone would not hold off quiescence.
+  pe_.scheduler.set(*this, pe_.transport.now() + kCountingDelay);
+}
+
+void Rounds::ring() {
+  alarm_set_ = false;
+  ++pe_.scheduler.traffic.received;
+  pe_.scheduler.eventually(*this);
+}
+
+void Rounds::run() {
+  const auto exchanging = [](const auto& channel) { return channel->strategy->exchanging(); };
+  if (!counted_ && (counts_due_ != 0 || std::ranges::any_of(instance_.channels, exchanging)))
+    return;
+  const bool first = !std::exchange(counted_, true);
+  if (pe_.rank != 0) {
+    if (!first && closing_balance() == 0) return;
+    return tell(tree_.parent, {.kind = first ? Note::Kind::first_count : Note::Kind::count,
+                               .number = std::exchange(closing_balance(), 0)});
+  }
+  if (finished_ == closed_ || closing_balance() != 0) return;
+  ++finished_;
+  if (on_finish_) on_finish_();
+  close_if_due();
+}
+
+void Rounds::report(std::vector<std::string>& lines) const {
+  const std::string name = fmt::format("\"{}\"", instance_.spec.name);
+  if (const Collection* collection = sources(); collection != nullptr && !missing_.empty()) {
+    const std::string others =
+        missing_.size() == 1 ? "" : fmt::format(" and {} more", missing_.size() - 1);
+    lines.push_back(report_line(
+        name,
+        fmt::format("waits for end_round from {}{}, in round {}",
+                    collection->name_of(*std::ranges::min_element(missing_)), others, ended_)));
+  }
+  if (pe_.rank == 0 && finished_ != closed_) {
+    lines.push_back(report_line(
+        name, fmt::format("waits for messages of round {} to be delivered", finished_)));
+  }
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,59 @@
+// The process's table of routes.
+#include "amulet/runtime/objects/route.hpp"
+
+#include <deque>
+#include <mutex>
+#include <unordered_map>
+
+#include "amulet/runtime/objects/carrier.hpp"
+
+namespace amulet::detail {
+namespace {
+
+struct RouteTable {
+  std::mutex mutex;
+  std::deque<std::pair<RouteSpec, std::uint64_t>> stored;
+  std::unordered_map<std::uint64_t, std::uint32_t> slots;
+};
+
+RouteTable& route_table() {
+  static RouteTable table;
+  return table;
+}
+
+const std::pair<RouteSpec, std::uint64_t>& stored_route(std::uint32_t slot) {
+  const std::lock_guard lock(route_table().mutex);
+  return route_table().stored[slot - 1];
+}
+
+}  // namespace
+
+Route::Route(RouteSpec spec) {
+  const std::uint64_t id = hash_bytes(pack(spec)) | 1;
+  RouteTable& table = route_table();
+  const std::lock_guard lock(table.mutex);
+  const auto [known, added] = table.slots.try_emplace(id, table.stored.size() + 1);
+  if (added) table.stored.emplace_back(std::move(spec), id);
+  slot_ = known->second;
+}
+
+const RouteSpec& Route::spec() const { return stored_route(slot_).first; }
+
+std::uint64_t Route::id() const { return stored_route(slot_).second; }
+
+void Route::carry(Sizer& sizer) const { sizer | spec(); }
+
+void Route::carry(Packer& packer) const { packer | spec(); }
+
+void Route::carry(Unpacker& unpacker) {
+  RouteSpec read;
+  unpacker | read;
+  *this = Route(std::move(read));
+}
+
+void end_round(Route route) {
+  if (!route) throw Error("end_round needs a proxy that came from via");
+  carrier_of(this_pe()).end_round(route);
+}
+
+}  // namespace amulet::detail
