@@ -1,7 +1,7 @@
 // Hands sleeping, yielding and throttled activities to the scheduler.
 #include "amulet/runtime/scheduler/waiting.hpp"
 
-#include <algorithm>
+#include <utility>
 
 #include "amulet/runtime/scheduler/pe.hpp"
 #include "amulet/runtime/scheduler/quiescence.hpp"
@@ -9,7 +9,7 @@
 namespace amulet {
 namespace detail {
 
-Sleep::Sleep(Duration length) : deadline_(now() + std::min(length, Duration::max() / 4)) {}
+Sleep::Sleep(Duration length) : deadline_(now() + length) {}
 
 void Sleep::watch(Activity& waiter) {
   waiter_ = &waiter;

@@ -53,6 +53,11 @@ struct [[nodiscard("throttle does nothing unless it is awaited")]] Throttle fina
 /// Suspends until `length` after this call. Under +simulate, time is modelled.
 template <class Rep, class Period>
 detail::Sleep sleep(std::chrono::duration<Rep, Period> length) {
+  // Anything longer could overflow on its way to a deadline.
+  constexpr Duration kLongest = Duration::max() / 4;
+  const std::chrono::duration<double> seconds = length;
+  if (seconds >= kLongest) return detail::Sleep(kLongest);
+  if (seconds.count() <= 0) return detail::Sleep(Duration::zero());
   return detail::Sleep(std::chrono::ceil<Duration>(length));
 }
 
