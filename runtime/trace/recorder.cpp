@@ -16,6 +16,7 @@ namespace {
 constexpr unsigned kMostGroups = 128;
 constexpr std::size_t kTimeBins = 512;
 constexpr std::size_t kSizeClasses = 48;
+constexpr std::size_t kMostBalancings = 64;
 constexpr std::size_t kMostRegionNames = 256;
 constexpr std::size_t kLongestRegionName = 200;
 constexpr std::string_view kOtherRegions = "(other regions)";
@@ -39,6 +40,7 @@ int group_shift(int num_pes) {
 
 Recorder::Recorder(Pe& pe, std::size_t most_events)
     : pe_(pe),
+      figures_(pe.service<Figures>()),
       most_events_(most_events),
       group_shift_(group_shift(pe.num_pes)),
       last_mark_(static_cast<std::uint64_t>(pe.rank + 1) << kMarkCountBits),
@@ -49,7 +51,7 @@ Recorder::Recorder(Pe& pe, std::size_t most_events)
   recording_.flows.resize(((pe.num_pes - 1) >> group_shift_) + 1);
   recording_.sizes.resize(kSizeClasses);
   recording_.events.reserve(most_events);
-  pe.service<Figures>().wanted = true;
+  figures_.wanted = true;
   pe.scheduler.observe(*this);
   pe.port.tracer = this;
 }
@@ -157,7 +159,15 @@ void Recorder::sending(int pe, Message& message) {
        .mark = message.mark & ~kAtOrigin});
 }
 
+inline void Recorder::thin_balancings() {
+  while (figures_.balancings.size() > kMostBalancings) {
+    figures_.balancings.erase(figures_.balancings.begin() + (kMostBalancings / 2));
+    ++recording_.balancings_omitted;
+  }
+}
+
 void Recorder::received(const Message& message) {
+  thin_balancings();
   if (state_ != State::runtime) change_to(State::runtime, now());
   arrived_mark_ = message.mark & ~kAtOrigin;
   if (!tracing() || message.mark == 0 || is_direct(pe_.scheduler.handler(message.handler))) return;
@@ -261,9 +271,9 @@ Recording Recorder::take() {
   sent_to_[pe_.rank] = false;
   recording_.peers = std::count(sent_to_.begin(), sent_to_.end(), true);
   recording_.queue_high_water = pe_.port.high_water();
-  const auto& figures = pe_.service<Figures>();
-  recording_.strategies = figures.strategies;
-  recording_.balancings = figures.balancings;
+  thin_balancings();
+  recording_.strategies = figures_.strategies;
+  recording_.balancings = figures_.balancings;
   if (recording_.dropped != 0) {
     const auto events = recording_.events.begin();
     std::rotate(events + (most_events_ / 2), events + next_overwritten_, events + most_events_);

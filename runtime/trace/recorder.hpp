@@ -52,9 +52,11 @@ class Recorder final : public Service, public Tracer, Observer {
   std::uint16_t region_number(std::string_view name);
   bool tracing() const { return most_events_ != 0; }
   void log(const TraceEvent& event);
+  void thin_balancings();
   void name_objects();
 
   Pe& pe_;
+  Figures& figures_;
   const std::size_t most_events_;
   const int group_shift_;
   Recording recording_;

@@ -113,6 +113,7 @@ struct Recording {
   std::uint64_t pool_high_water = 0;
   std::map<std::string, StrategyFigures> strategies;
   std::vector<BalancingFigures> balancings;
+  std::uint64_t balancings_omitted = 0;  ///< From the middle of those.
 
   std::vector<TraceEvent> events;  ///< In the order of their ends.
   std::uint64_t dropped = 0;       ///< From the middle of `events`.

@@ -40,6 +40,7 @@ class StatsJson : JsonText {
            "sizes", [this] { sizes(); },
            "pes", items(all.pes),
            "balancings", items(all.balancings),
+           "balancings_omitted", all.balancings_omitted,
            "group_size", all.group_size,
            "traffic", [this] { traffic(); },
            "timeline", [this] { timeline(); });

@@ -119,6 +119,9 @@ class StatsText {
            imbalance_of(each.before), imbalance_of(each.after), count_text(each.moved),
            count_text(each.pinned), each.balancer);
     }
+    if (summary_.balancings_omitted == 0) return;
+    line("{} more, from the middle of the run, are left out.",
+         count_text(summary_.balancings_omitted));
   }
 
   void totals() {

@@ -76,9 +76,11 @@ std::map<std::string, StrategyFigures> merge_strategies(std::span<const Recordin
 
 std::vector<BalancingSummary> merge_balancings(std::span<const Recording> recordings) {
   std::map<std::uint64_t, BalancingSummary> by_serial;
+  std::map<std::uint64_t, std::size_t> parts;
   for (std::size_t pe = 0; pe < recordings.size(); ++pe) {
     for (const BalancingFigures& part : recordings[pe].balancings) {
       BalancingSummary& sum = by_serial[part.serial];
+      ++parts[part.serial];
       sum.before.resize(recordings.size());
       sum.after.resize(recordings.size());
       if (sum.balancer.empty()) sum.balancer = part.balancer;
@@ -90,7 +92,10 @@ std::vector<BalancingSummary> merge_balancings(std::span<const Recording> record
     }
   }
   std::vector<BalancingSummary> balancings;
-  for (auto& [serial, balancing] : by_serial) balancings.push_back(std::move(balancing));
+  for (auto& [serial, balancing] : by_serial) {
+    // The job may have ended in the middle of one.
+    if (parts[serial] == recordings.size()) balancings.push_back(std::move(balancing));
+  }
   std::ranges::stable_sort(balancings, {}, &BalancingSummary::time);
   return balancings;
 }
@@ -117,6 +122,7 @@ Summary::Summary(RunFacts facts, std::span<const Recording> recordings)
       sizes(recordings[0].sizes.size()),
       strategies(merge_strategies(recordings)),
       balancings(merge_balancings(recordings)),
+      balancings_omitted(recordings[0].balancings_omitted),
       group_size(1 << group_shift(static_cast<int>(recordings.size()))),
       traffic(recordings[0].flows.size(), std::vector<Flow>(recordings[0].flows.size())) {
   for (const Recording& recording : recordings) {

@@ -70,6 +70,7 @@ struct Summary {
   std::vector<Volume> sizes;
   std::map<std::string, StrategyFigures> strategies;
   std::vector<BalancingSummary> balancings;
+  std::uint64_t balancings_omitted = 0;
 
   int group_size = 1;
   std::vector<std::vector<Flow>> traffic;  ///< From group, to group.

@@ -34,10 +34,19 @@ class TraceWriter {
   }
 
   void write() {
+    std::uint64_t dropped = 0;
+    for (const Recording& recording : recordings_) dropped += recording.dropped;
+    const RunFacts& facts = summary_.facts;
+    label_ = fmt::format("{}{}", facts.simulated ? " (simulated: times are modelled)" : "",
+                         dropped != 0 ? " (truncated)" : "");
     find_arrows();
-    write_header();
+    text_ = R"({"traceEvents":[)";
     for (int pe = 0; pe < summary_.num_pes(); ++pe) write_pe(pe);
-    file_.write(text_ + "\n]}\n");
+    JsonText about;
+    about.object("program", facts.program, "simulated", facts.simulated, "dropped_events", dropped,
+                 "exit_code", facts.exit_code, "error", facts.error);
+    add("\n],\"otherData\":{}}}\n", about.text());
+    file_.write(text_);
   }
 
  private:
@@ -67,18 +76,6 @@ class TraceWriter {
         if (head == nullptr || head->time <= event.time) head = &event;
       }
     }
-  }
-
-  void write_header() {
-    std::uint64_t dropped = 0;
-    for (const Recording& recording : recordings_) dropped += recording.dropped;
-    const RunFacts& facts = summary_.facts;
-    JsonText about;
-    about.object("program", facts.program, "simulated", facts.simulated, "dropped_events", dropped,
-                 "exit_code", facts.exit_code, "error", facts.error);
-    text_ = fmt::format(R"({{"displayTimeUnit":"ns","otherData":{},"traceEvents":[)", about.text());
-    label_ = fmt::format("{}{}", facts.simulated ? " (simulated: times are modelled)" : "",
-                         dropped != 0 ? " (truncated)" : "");
   }
 
   void write_pe(int pe) {

@@ -220,6 +220,10 @@ function drawBalancings() {
   const what = run.group_size > 1 ? `the largest of ${run.group_size} PEs` : "a PE";
   byId("balancings").append(
     html("div", {class: "legend"}, `a bar is ${what}; the line is the mean`), cards, ...more);
+  if (run.balancings_omitted > 0) {
+    byId("balancings").append(html(
+      "p", {}, `${count(run.balancings_omitted)} more, from the middle of the run, are left out.`));
+  }
 }
 
 function drawTraffic() {

@@ -120,6 +120,19 @@ class Events(unittest.TestCase):
         # The first of the two was sent before the array existed.
         self.assertEqual(watched.stats["traffic"]["direct_messages"][0], [0, 2, 0])
 
+    def test_balancings_are_shown_as_the_program_saw_them(self):
+        for words in [SUBJECT, "+p4", "+simulate", 1], [SUBJECT, "+p4"]:
+            watched = Watched(*words, "uneven", 70)
+            first = watched.stats["balancings"][0]
+            self.assertEqual([round(load / 1000) for load in first["before"] + first["after"]],
+                             [4, 0, 0, 0, 1, 1, 1, 1])
+            self.assertRegex(watched.text, r" 4\.00 +1\.00 +3 +0  refine\n")
+            moved = [int(line) for line in watched.output.split()[:-1]]
+            self.assertEqual([each["moved"] for each in watched.stats["balancings"]],
+                             moved[:32] + moved[-32:])
+            self.assertEqual(watched.stats["balancings_omitted"], 6)
+            self.assertEqual(watched.stats["migrations"]["count"], sum(moved))
+
     def test_large_broadcasts_show_in_the_buffers_and_the_hints(self):
         stats = Watched(SUBJECT, "large", "+p8", "+simulate", 1).stats
         self.assertEqual([hint["topic"] for hint in stats["hints"]], ["pipeline"])

@@ -60,6 +60,7 @@ class Rover : public amulet::Element<Rover> {
   void pup(auto& /*p*/) {}
   void leave() { migrate(2); }
   void find() {}
+  void weigh() { set_load(my_index() < 4 ? 1000 : 0); }
 };
 
 amulet::Task<> run_subject(amulet::Arguments arguments) {
@@ -82,6 +83,12 @@ amulet::Task<> run_subject(amulet::Arguments arguments) {
     co_await rovers[1].call<&Rover::leave>();
     co_await amulet::quiescence();
     rovers[1].send<&Rover::find>();
+  } else if (name == "uneven") {
+    const auto rovers = amulet::Array<Rover>::create(4 * amulet::num_pes());
+    co_await rovers.call<&Rover::weigh>();
+    for (int i = std::stoi(arguments.at(1)); i > 0; --i) {
+      amulet::print("{}\n", (co_await amulet::balance()).moved);
+    }
   } else if (name == "names") {
     for (int i = 0; i < 1000; ++i) const amulet::Region region(std::to_string(i));
   } else if (name == "deadlock") {
