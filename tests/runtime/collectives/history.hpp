@@ -48,6 +48,7 @@ struct Birth {
   Id life = 0;
   Id request = 0;
   int index = 0;
+  bool throws = false;  ///< Its constructor does, in the end.
   Time time = 0;
 };
 

@@ -154,6 +154,30 @@ TEST_CASE("100 elements inserted as one, late, contribute from their constructor
   });
 }
 
+class Heavy : public Element<Heavy> {
+ public:
+  Heavy() = default;
+  Heavy(const std::string& /*ballast*/, const Callback<Ints>& to) {
+    contribute(op::concat, Ints{my_index()}, to);
+  }
+  void found(Array<Heavy> others, const Callback<Ints>& to) const {
+    others.insert_all(up_to(3), std::string(1 << 20, 'x'), to);
+  }
+};
+
+// Sent one by one, each would be so long on the wire that a round could end before the next came.
+TEST_CASE("a batch from afar joins one round, however slowly its arguments travel") {
+  everywhere(
+      []() -> Task<> {
+        const Results results;
+        const auto heavies = Array<Heavy>::create_empty(with(OnPe{0}));
+        Array<Heavy>::create(with(OnPe{last_pe()}), 1)[0].send<&Heavy::found>(heavies,
+                                                                              results.callback());
+        CHECK(co_await results.when_quiet() == Rounds{up_to(3)});
+      },
+      7);
+}
+
 TEST_CASE("a destroyed member's contributions stand, and it is excused from later rounds") {
   everywhere([]() -> Task<> {
     const Results results;
@@ -182,6 +206,25 @@ TEST_CASE("a destroyed array runs its earlier broadcasts, and refuses what comes
     CHECK(says(co_await error_of(some.call<&Probe::note>(0)), "has been destroyed"));
     CHECK(co_await results.when_quiet() == Rounds{up_to(6)});
   });
+}
+
+class Quitter : public Element<Quitter> {
+ public:
+  void pup(auto& /*p*/) {}
+  void leave() { migrate(last_pe()); }
+  void before_migration() { destroy(); }
+  int one() const { return 1; }
+};
+
+TEST_CASE("a request made in before_migration is carried out on arrival") {
+  everywhere(
+      []() -> Task<> {
+        const auto quitters = Array<Quitter>::create(with(OnPe{0}), 2);
+        quitters[1].send<&Quitter::leave>();
+        co_await quiescence();
+        CHECK(co_await quitters.reduce<&Quitter::one>(op::sum) == (num_pes() == 1 ? 2 : 1));
+      },
+      7, false);
 }
 
 TEST_CASE("a live frame puts off a migration, while methods still run") {

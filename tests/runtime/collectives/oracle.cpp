@@ -42,6 +42,7 @@ struct Deed : Request {
   const Outcome* outcome = nullptr;
   std::vector<const Run*> runs;
   std::vector<const Life*> children;
+  bool has_thrown = false;
   int round = -1;
 
   bool succeeded() const { return outcome != nullptr && outcome->error.empty(); }
@@ -61,6 +62,7 @@ class Oracle {
     for (const Request& request : history.requests) deeds_[request.id] = {request};
     for (const Birth& birth : history.births) {
       Deed& origin = deeds_.at(birth.request);
+      origin.has_thrown |= birth.throws;
       origin.children.push_back(
           &(lives_[birth.life] = {birth.life, &origin, birth.index, birth.time}));
     }
@@ -182,9 +184,12 @@ class Oracle {
       left.erase(index);
     }
     const bool failed = deed.outcome != nullptr && !deed.succeeded();
-    demand(left.empty() != failed, "the answer to insert {} is wrong", deed.id);
+    demand((left.empty() && !deed.has_thrown) != failed, "the answer to insert {} is wrong",
+           deed.id);
     if (!failed || was_refused(deed)) return;
-    demand(deed.outcome->error.find("it exists") != std::string::npos, "insert {} failed", deed.id);
+    const auto says = [&](const char* why) { return deed.outcome->error.ends_with(why); };
+    demand((says("it exists") && !left.empty()) || (says("stillborn") && deed.has_thrown),
+           "insert {} failed for the wrong reason", deed.id);
     for (const int index : left) {
       const auto in_way = [&](const Life& l) { return l.born < deed.done() && deed.time < l.died; };
       demand(any_life_at(deed.side, index, in_way), "insert {} found {} taken", deed.id, index);

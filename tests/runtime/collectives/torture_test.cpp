@@ -188,10 +188,14 @@ class Driver : public amulet::Branch<Driver> {
 class Cell : public amulet::Element<Cell> {
  public:
   Cell() = default;
-  Cell(Drivers drivers, int side, Id request) : side(side), drivers_(drivers) {
+  Cell(Drivers drivers, int side, Id request, bool frail = false) : side(side), drivers_(drivers) {
     life = driver().new_id();
-    driver().history.births.push_back({life, request, my_index(), tick()});
+    const bool throws = frail && driver().roll(2) == 0;
+    driver().history.births.push_back({life, request, my_index(), throws, tick()});
     maybe_act();
+    if (!throws) return;
+    driver().history.deaths.push_back({life, 0, tick()});
+    throw amulet::Error("stillborn");
   }
   ~Cell() {
     if (leaving_ || drivers_.local() == nullptr) return;
@@ -202,7 +206,9 @@ class Cell : public amulet::Element<Cell> {
   void before_migration() {
     driver().expect(frames_ == 0 && !driver().acting, "an element migrated while pinned");
     leaving_ = true;
+    maybe_act();
   }
+  void after_migration() { maybe_act(); }
 
   Ids touch(Id request) {
     const Time start = begin();
@@ -409,9 +415,10 @@ Task<> Driver::nest_reduces(int side, Cells cells) {
 void Driver::insert(const Cells& cells) {
   const std::vector<int> indices = roll(2) == 0 ? some_indices(1) : std::vector{roll(plan.indices)};
   const Id id = note(Verb::insert, indices);
+  const bool frail = roll(5) == 0;
   const auto far = amulet::with(amulet::OnPe{roll(amulet::num_pes())});
-  await_later(outcome_of(roll(2) == 0 ? cells.insert_all(far, indices, my_array(), side_, id)
-                                      : cells.insert_all(indices, my_array(), side_, id)),
+  await_later(outcome_of(roll(2) == 0 ? cells.insert_all(far, indices, my_array(), side_, id, frail)
+                                      : cells.insert_all(indices, my_array(), side_, id, frail)),
               true);
 }
 
