@@ -15,6 +15,7 @@ class Ranking {
 
   bool empty() const { return order_.empty(); }
   int highest() const { return order_.rbegin()->second; }
+  const std::set<std::pair<double, int>>& order() const { return order_; }
   void remove(int pe) { order_.erase({figures_[pe], pe}); }
   void set(int pe, double figure) {
     remove(pe);
@@ -33,50 +34,86 @@ Ranking rank_by_room(const Layout& layout) {
   return ranking;
 }
 
-/// A PE's objects that have not moved yet, by load.
-using Stock = std::set<std::pair<double, std::size_t>>;
-
-/// The lightest object that ends the donor's excess, else the heaviest that fits, else the lightest
-/// of all if the taker then still finishes before the donor does now.
-Stock::const_iterator best_gift(const Layout& layout, const Stock& stock, int donor, int taker,
-                                double tolerance) {
-  constexpr double kLeastGain = 0.01;
-  if (stock.empty() || donor == taker) return stock.end();
-  const double room = layout.room_on(taker, tolerance);
-  const auto enough = stock.lower_bound({-layout.room_on(donor, tolerance), 0});
-  if (enough != stock.end() && enough->first <= room) return enough;
-  const auto too_heavy = stock.upper_bound({room, SIZE_MAX});
-  if (too_heavy != stock.begin()) return std::prev(too_heavy);
-  const double taker_time = layout.time_of(taker) + stock.begin()->first / layout.speed_of(taker);
-  return taker_time < layout.time_of(donor) - kLeastGain * layout.ideal() ? stock.begin()
-                                                                          : stock.end();
-}
-
 /// Always relieves the PE that finishes last, so heavy objects move while there is room for them.
-void shed_excess(Layout& layout, double tolerance) {
-  std::vector<Stock> stocks(layout.num_pes());
-  for (const std::size_t object : layout.worth_moving()) {
-    stocks[layout.pe_of(object)].emplace(layout.load_of(object), object);
-  }
-  Ranking takers = rank_by_room(layout);
-  Ranking donors(layout.num_pes());
-  for (int pe = 0; pe < layout.num_pes(); ++pe) donors.set(pe, layout.time_of(pe));
-  while (!donors.empty() && layout.room_on(donors.highest(), tolerance) < 0) {
-    const int donor = donors.highest();
-    const int taker = takers.highest();
-    const auto gift = best_gift(layout, stocks[donor], donor, taker, tolerance);
-    if (gift == stocks[donor].end()) {
-      donors.remove(donor);
-      continue;
+/// No object moves twice.
+class Shedding {
+ public:
+  Shedding(Layout& layout, double tolerance)
+      : layout_(layout),
+        tolerance_(tolerance),
+        light_((tolerance - 1) * layout.ideal() *
+               std::ranges::min(layout.loads().pes, {}, &Loads::Pe::speed).speed),
+        stocks_(layout.num_pes()),
+        light_stock_(layout.num_pes()),
+        takers_(rank_by_room(layout)),
+        donors_(layout.num_pes()) {
+    for (const std::size_t object : layout.worth_moving()) {
+      const double load = layout.load_of(object);
+      stocks_[layout.pe_of(object)].emplace(load, object);
+      if (load <= light_) light_stock_[layout.pe_of(object)] += load;
     }
-    layout.move(gift->second, taker);
-    stocks[donor].erase(gift);
+    for (int pe = 0; pe < layout.num_pes(); ++pe) donors_.set(pe, layout.time_of(pe));
+  }
+
+  void run() {
+    while (!donors_.empty() && room_on(donors_.highest()) < 0) {
+      if (!relieve(donors_.highest())) donors_.remove(donors_.highest());
+    }
+  }
+
+ private:
+  /// A PE's objects that have not moved yet, by load.
+  using Stock = std::set<std::pair<double, std::size_t>>;
+
+  double room_on(int pe) const { return layout_.room_on(pe, tolerance_); }
+
+  /// Returns whether it found a move.
+  bool relieve(int donor) {
+    constexpr int kTakersToAsk = 64;
+    constexpr double kLeastGain = 0.01;
+    const Stock& stock = stocks_[donor];
+    const int roomiest = takers_.highest();
+    if (stock.empty() || donor == roomiest) return false;
+
+    // The lightest object that ends the excess, or else the heaviest that fits.
+    const auto enough = stock.lower_bound({-room_on(donor), 0});
+    if (enough != stock.end() && enough->first <= room_on(roomiest)) return give(enough, roomiest);
+    const auto too_heavy = stock.upper_bound({room_on(roomiest), SIZE_MAX});
+    if (too_heavy != stock.begin()) return give(std::prev(too_heavy), roomiest);
+
+    // None fits. A PE may still take one if it can then pass on enough light ones.
+    const double lightest = stock.begin()->first;
+    auto next = takers_.order().rbegin();
+    for (int asked = 0; asked < kTakersToAsk && next != takers_.order().rend(); ++asked, ++next) {
+      const int taker = next->second;
+      if (lightest <= room_on(taker) + light_stock_[taker]) return give(stock.begin(), taker);
+    }
+    const double taker_time = layout_.time_of(roomiest) + lightest / layout_.speed_of(roomiest);
+    return taker_time < layout_.time_of(donor) - kLeastGain * layout_.ideal() &&
+           give(stock.begin(), roomiest);
+  }
+
+  bool give(Stock::const_iterator gift, int taker) {
+    const auto [load, object] = *gift;
+    const int donor = layout_.pe_of(object);
+    stocks_[donor].erase(gift);
+    if (load <= light_) light_stock_[donor] -= load;
+    layout_.move(object, taker);
     for (const int pe : {donor, taker}) {
-      donors.set(pe, layout.time_of(pe));
-      takers.set(pe, layout.room_on(pe));
+      donors_.set(pe, layout_.time_of(pe));
+      takers_.set(pe, layout_.room_on(pe));
     }
+    return true;
   }
-}
+
+  Layout& layout_;
+  double tolerance_;
+  double light_;  ///< Some PE is always under the ideal, so a load up to this fits somewhere.
+  std::vector<Stock> stocks_;
+  std::vector<double> light_stock_;
+  Ranking takers_;
+  Ranking donors_;
+};
 
 }  // namespace
 
@@ -137,8 +174,9 @@ void deal(Layout& layout, std::vector<std::size_t> objects, double tolerance) {
 void refine(Layout& layout, double tolerance) {
   // Dealing again lets a heavy object push light ones out. It takes more moves, so it must pay.
   constexpr double kWorthDealing = 1.025;
+  if (layout.ideal() == 0) return;
   Layout dealt = layout;
-  shed_excess(layout, tolerance);
+  Shedding(layout, tolerance).run();
   if (layout.imbalance() <= tolerance * kWorthDealing) return;
   deal(dealt, dealt.worth_moving(), tolerance);
   if (dealt.imbalance() * kWorthDealing < layout.imbalance()) layout = std::move(dealt);

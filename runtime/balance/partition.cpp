@@ -22,7 +22,7 @@ constexpr double kBytesPerMessage = 256;
 /// METIS adds weights up in its own integers, so each kind is scaled to this sum.
 constexpr double kWeightSum = 1 << 28;
 constexpr std::size_t kMostEntries = std::numeric_limits<idx_t>::max() / 2;
-constexpr std::size_t kFewestVerticesInPart = 2;
+constexpr std::size_t kFewestVerticesInPart = 3;
 constexpr idx_t kMetisExcessPerMille = 20;
 constexpr double kGraphTolerance = 1.04;
 constexpr idx_t kNotInGraph = -1;
@@ -97,6 +97,28 @@ std::vector<Part> parts_for(Layout emptied, const Graph& graph) {
   return parts;
 }
 
+/// METIS fails, aloud, on a vertex that outweighs a part. Refining puts right what the cap hides.
+std::vector<idx_t> vertex_weights(const Layout& layout, const Graph& graph, double least_share) {
+  constexpr double kSlack = 1.1;
+  constexpr double kLightest = 1e-6;
+  std::vector<double> loads;
+  loads.reserve(graph.objects.size());
+  for (const std::size_t object : graph.objects) {
+    loads.push_back(std::max(layout.load_of(object), kLightest * layout.ideal()));
+  }
+  const auto sum = [&] { return std::accumulate(loads.begin(), loads.end(), 0.0); };
+  const double lightest = std::ranges::min(loads);
+  for (;;) {
+    const double cap = std::max(least_share * sum(), lightest);
+    if (std::ranges::max(loads) <= kSlack * cap) break;
+    for (double& load : loads) load = std::min(load, cap);
+  }
+  std::vector<idx_t> weights(loads.size());
+  std::ranges::transform(loads, weights.begin(),
+                         [all = sum()](double load) { return scaled_weight(load, all); });
+  return weights;
+}
+
 /// Returns each vertex's part.
 std::vector<idx_t> cut(const Layout& layout, Graph& graph, const std::vector<Part>& parts) {
   double room = 0;
@@ -105,13 +127,7 @@ std::vector<idx_t> cut(const Layout& layout, Graph& graph, const std::vector<Par
   shares.reserve(parts.size());
   for (const Part& part : parts) shares.push_back(static_cast<real_t>(part.room / room));
 
-  // METIS cannot place a vertex that outweighs a part. Refining puts right what this hides.
-  const double heaviest = room / static_cast<double>(parts.size());
-  std::vector<idx_t> weights;
-  weights.reserve(graph.objects.size());
-  for (const std::size_t object : graph.objects) {
-    weights.push_back(scaled_weight(std::min(layout.load_of(object), heaviest), room));
-  }
+  std::vector<idx_t> weights = vertex_weights(layout, graph, std::ranges::min(shares));
 
   std::array<idx_t, METIS_NOPTIONS> options{};
   METIS_SetDefaultOptions(options.data());

@@ -1,0 +1,28 @@
+load("//bazel:mpi_test.bzl", "mpi_test")
+load("//bazel:rules.bzl", "amulet_test", "joined_sources")
+
+SRCS, SOURCES = joined_sources(
+    "balance_test",
+    [
+        "balancers_test.cpp",
+        "balancing_test.cpp",
+        "measuring_test.cpp",
+        "periodic_test.cpp",
+    ],
+    testonly = True,
+)
+
+amulet_test(
+    name = "balance_test",
+    size = "small",
+    srcs = SRCS + ["worker.hpp"],
+    deps = SOURCES + ["//tests/support"],
+)
+
+mpi_test(
+    name = "balance_on_processes",
+    size = "medium",
+    args = ["--test-suite=anywhere"],
+    binary = ":balance_test",
+    ranks = 3,
+)
