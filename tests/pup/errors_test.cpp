@@ -105,7 +105,8 @@ TEST_CASE("endless nesting is refused before the stack overflows") {
           amulet::unpack<Link>(endless);
         }).starts_with("cannot unpack Link: it is nested more than 8192 levels deep"));
   Link chain;
-  for (int i = 0; i < 4096; ++i) chain.next = std::make_unique<Link>(std::move(chain));
+  Link* last = &chain;
+  for (int i = 0; i < 4096; ++i) last = (last->next = std::make_unique<Link>()).get();
   CHECK(error_of([&] { amulet::pack(chain); }).starts_with("cannot pack Link: it is nested"));
   CHECK(amulet::pack(*chain.next).size() == 4096);
 }
