@@ -7,6 +7,7 @@
 #include <boost/container/small_vector.hpp>
 #include <vector>
 
+#include "amulet/runtime/objects/anchor.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/scheduler/post.hpp"
 
@@ -38,6 +39,10 @@ void write_object(Archive& archive, Object& object, void (*write_own)(Object&, A
   carry_attachments(archive, object);
 }
 
+int wish_of(const Object* object) {
+  return object->rare != nullptr && !object->rare->advised ? object->rare->wish : Extras::kStay;
+}
+
 void run_hook(Object& object, void (*hook)(Object&)) {
   if (hook == nullptr) return;
   const Collection& collection = collection_of(object);
@@ -60,6 +65,10 @@ void site_arrives(Pe& pe, const Message& message, const Key& key, std::uint64_t 
   Site site;
   for (Collection* collection : collections) {
     site.push_back(&unpack_object(unpacker, *collection, key));
+    int wish = Extras::kStay;  // Made in before_migration.
+    unpacker | wish;
+    if (wish == Extras::kDie) request_destruction(*site.back());
+    if (wish >= 0) request_migration(*site.back(), wish);
   }
   if (unpacker.remaining() != 0) {
     throw Error(fmt::format("the pup of {} unpacks less than it packs", all.name_of(*site[0])));
@@ -87,22 +96,41 @@ void send_site(const Site& site, const Key& key, int to, const Reply& landed) {
   Sizer sizer;
   for (Object* object : site) {
     pack_object(sizer, *object);
+    sizer | wish_of(object);
     if (object != site.front()) others.push_back(object->identity().id);
   }
   const SharedBytes packed = allocate_bytes(sizer.size());
   Packer packer(writable(packed), packed.size());
-  for (Object* object : site) pack_object(packer, *object);
+  for (Object* object : site) {
+    pack_object(packer, *object);
+    packer | wish_of(object);
+  }
   if (packer.remaining() != 0) {
     throw Error(fmt::format("the pup of {} packs less than it sizes", first.name_of(key)));
   }
-  for (Object* object : site) collection_of(*object).discard(*object);
+  std::vector<std::shared_ptr<Object*>> held;
+  for (Object* object : site) {
+    if (object->rare != nullptr && object->rare->holds != 0) held.push_back(object->rare->anchor);
+    collection_of(*object).discard(*object);
+  }
   pe.port.trace({Tracepoint::Kind::migration, to, packed.size()});
-  post<&site_arrives>(pe, to, {.target = first.id, .body = {packed.bytes(), owner_of(packed)}}, key,
-                      first.locations->depart(key), others, landed);
-}
-
-int wish_of(const Object* object) {
-  return object->rare != nullptr && !object->rare->advised ? object->rare->wish : Extras::kStay;
+  const auto send = [&pe, to, id = first.id, packed, key, stamp = first.locations->depart(key),
+                     others = std::move(others), landed] {
+    post<&site_arrives>(pe, to, {.target = id, .body = {packed.bytes(), owner_of(packed)}}, key,
+                        stamp, others, landed);
+  };
+  if (held.empty()) return send();
+  // A hook has broadcast. Until that has its number, one from the new PE could overtake it.
+  const auto waiting = std::make_shared<std::size_t>(held.size());
+  for (const auto& anchor : held) {
+    std::get_deleter<AnchorEnd>(anchor)->sequel = [&pe, waiting, send] {
+      try {
+        if (--*waiting == 0 && !pe.scheduler.halted()) send();
+      } catch (...) {
+        pe.scheduler.fail(std::current_exception());
+      }
+    };
+  }
 }
 
 int advice_for(const Object* object) {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 
+#include "amulet/runtime/objects/anchor.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/objects/nursery.hpp"
 
@@ -74,7 +75,7 @@ void set_load(Object& object, double load) {
 
 Hold::Hold(Object& object) {
   Extras& extras = object.extras();
-  if (!extras.anchor) extras.anchor = std::make_shared<Object*>(&object);
+  if (!extras.anchor) extras.anchor.reset(new Object*(&object), AnchorEnd{});
   anchor_ = extras.anchor;
   ++extras.holds;
 }
