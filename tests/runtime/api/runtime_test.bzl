@@ -9,6 +9,7 @@ def runtime_test(name, srcs, deps = []):
         name = name,
         size = "medium",
         srcs = joined,
+        visibility = ["//tests/runtime:__subpackages__"],
         deps = deps + sources + ["//tests/runtime/api:checks"],
     )
     mpi_test(

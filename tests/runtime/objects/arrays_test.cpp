@@ -82,7 +82,8 @@ TEST_CASE("a dense array has one element for each index of its shape") {
   });
 }
 
-TEST_CASE("an index outside the shape throws at the sender, naming array, index and shape") {
+TEST_CASE("an index outside the shape throws at the sender, naming array, index and shape" *
+          doctest::test_suite("alone")) {
   succeed(simulated(3, 0), []() -> Task<> {
     const auto line = Array<Cell>::create(10, 0);
     CHECK(error_of([&] { line[10]; }) == Has{"[10]", "Slot<int>", "10"});

@@ -100,7 +100,7 @@ TEST_CASE("each chare of a tree is constructed once, and idle PEs steal them") {
   }
 }
 
-TEST_CASE("chares start in the order of their priorities") {
+TEST_CASE("chares start in the order of their priorities" * doctest::test_suite("alone")) {
   succeed(simulated(1, 0), []() -> Task<> {
     const auto ledgers = Group<Ledger>::create();
     co_await ledgers.ready();

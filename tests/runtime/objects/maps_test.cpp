@@ -59,7 +59,8 @@ double ideal_parting(Ints extents, int pes) {
   return parted;
 }
 
-TEST_CASE("block, curve and round-robin shares differ by at most one element") {
+TEST_CASE("block, curve and round-robin shares differ by at most one element" *
+          doctest::test_suite("alone")) {
   const std::vector<Ints> shapes{{0},     {1},       {97},      {0, 4},      {1, 1},
                                  {1, 50}, {50, 1},   {7, 11},   {2, 100},    {100, 2},
                                  {8, 8},  {3, 5, 7}, {9, 1, 9}, {2, 3, 4, 5}};
@@ -74,7 +75,7 @@ TEST_CASE("block, curve and round-robin shares differ by at most one element") {
   }
 }
 
-TEST_CASE("block and curve keep neighbours together") {
+TEST_CASE("block and curve keep neighbours together" * doctest::test_suite("alone")) {
   const std::vector<Ints> shapes{{1000},   {64, 64},     {61, 67},    {8, 500},
                                  {500, 8}, {16, 16, 16}, {40, 3, 40}, {30, 30, 2}};
   for (const Ints& extents : shapes) {
@@ -89,7 +90,7 @@ TEST_CASE("block and curve keep neighbours together") {
   CHECK(neighbours_parted(homes_under(map::block, {8, 8, 8}, 8), {8, 8, 8}) == 3 * 64);
 }
 
-TEST_CASE("the hash map spreads regular indices") {
+TEST_CASE("the hash map spreads regular indices" * doctest::test_suite("alone")) {
   for (const int pes : {2, 7, 16}) {
     const auto [least, most] = share_sizes(homes_under(map::hash, {1000 * pes}, pes), pes);
     CHECK(least > 850);

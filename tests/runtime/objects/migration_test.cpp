@@ -12,6 +12,7 @@ struct Nomad : Element<Nomad> {
   void after_migration() { diary.push_back(fmt::format("reaches {}", my_pe())); }
 
   void go(int pe) { migrate(pe); }
+  void weigh(double load) { set_load(load); }
   void stay() { set_migratable(false); }
   int pe() const { return my_pe(); }
   void note(int number) {
@@ -150,7 +151,8 @@ struct Rooted : Element<Rooted> {
   int pe() const { return my_pe(); }
 };
 
-TEST_CASE("+chaos moves an element unless it has no pup or has asked to stay") {
+TEST_CASE("+chaos moves an element unless it has no pup or has asked to stay" *
+          doctest::test_suite("alone")) {
   succeed(simulated(5, 1, true), []() -> Task<> {
     const auto nomads = Array<Nomad>::create(2);
     const auto rooted = Array<Rooted>::create(1);
@@ -162,6 +164,8 @@ TEST_CASE("+chaos moves an element unless it has no pup or has asked to stay") {
       CHECK(co_await rooted[0].call<&Rooted::pe>() == 0);
     }
     CHECK((co_await nomads[0].call<&Nomad::read_diary>()).size() > 10);
+    CHECK(co_await error_awaiting(nomads[0].call<&Nomad::weigh>(-1)) ==
+          Has{"set_load needs a finite load of 0 or more, not -1"});
     CHECK(co_await error_awaiting(rooted[0].call<&Rooted::go>()) ==
           Has{"Rooted[0] cannot migrate, because its class has no pup"});
     CHECK(co_await error_awaiting(nomads[0].call<&Nomad::go>(5)) ==
@@ -183,7 +187,8 @@ struct Homesick : Element<Homesick> {
   void go() { migrate(1); }
 };
 
-TEST_CASE("a lopsided pup or a throwing hook ends the job, naming the object") {
+TEST_CASE("a lopsided pup or a throwing hook ends the job, naming the object" *
+          doctest::test_suite("alone")) {
   CHECK(run_job(simulated(2, 0), []() -> Task<> {
           Array<Forgetful>::create(1)[0].send<&Forgetful::go>();
           co_await for_ever();

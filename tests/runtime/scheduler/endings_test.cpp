@@ -117,7 +117,8 @@ TEST_CASE("a deadlock report names the element that never contributes, among man
              []() -> Task<> { co_await Array<Stuck>::create({30, 30}).call<&Stuck::meet>(); });
 }
 
-TEST_CASE("a deadlock report lists undelivered and unreceived messages") {
+TEST_CASE("a deadlock report lists undelivered and unreceived messages" *
+          doctest::test_suite("alone")) {
   const auto report_of = [](const Program& program) {
     return run_job(simulated(3, 0), program).error;
   };

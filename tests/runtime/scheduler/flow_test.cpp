@@ -71,6 +71,13 @@ struct AtBothEnds {
   int operator()(int index, int num_pes) const { return index * (num_pes - 1); }
 };
 
+/// For the heavy cases. Under mpirun, each process would repeat the simulation.
+std::vector<Setup> real_and_simulated(int simulated_pes) {
+  std::vector<Setup> all{setups_with_peers(0).front()};
+  if (!under_mpirun()) all.push_back(simulated(simulated_pes, 0));
+  return all;
+}
+
 Array<Porter> two_porters() { return Array<Porter>::create(with(Map{AtBothEnds{}}), 2); }
 
 Task<> send_broadcast_and_migrate(Array<Porter> porters, std::size_t size) {
@@ -123,7 +130,7 @@ TEST_CASE("2 GiB and a byte arrive as a send, a broadcast and a migrant" * docte
 }
 
 TEST_CASE("two PEs that send each other 100 MB, or flood each other from one method, finish") {
-  for (const Setup& setup : {setups_with_peers(0).front(), simulated(2, 0)}) {
+  for (const Setup& setup : real_and_simulated(2)) {
     succeed(setup, []() -> Task<> {
       const Array<Porter> porters = two_porters();
       for (const auto& [count, size] : {std::pair{1, 100 * kMiB}, {200'000, 8}, {2000, 20'000}}) {
@@ -179,6 +186,50 @@ TEST_CASE("a producer that throttles stays within a small bound") {
   if (under_mpirun()) return;
   for (const int pe : {0, 1}) {
     succeed(with_limit(simulated(2, 0), "1M"), [=] { return produce(pe, 500'000, 0); });
+  }
+}
+
+struct Sink : Element<Sink> {
+  void pup(auto& p) { p | count; }
+  void take(std::string_view /*text*/) { ++count; }
+  int taken() const { return count; }
+  int count = 0;
+};
+
+struct Mayfly : Chare<Mayfly> {
+  Mayfly(Proxy<Sink> sink, const std::string& /*text*/) {
+    sink.send<&Sink::take>("");
+    destroy();
+  }
+};
+
+TEST_CASE("throttle also bounds calls, broadcasts, multicasts and spawns") {
+  using Verb = void (*)(const Array<Sink>&, const std::string&);
+  const std::vector<std::pair<std::string, Verb>> verbs{
+      {"call", [](auto& sinks, auto& text) { sinks[3].template call<&Sink::take>(text); }},
+      {"broadcast", [](auto& sinks, auto& text) { sinks.template broadcast<&Sink::take>(text); }},
+      {"multicast",
+       [](auto& sinks, auto& text) {
+         sinks.section({1, 3}).template broadcast<&Sink::take>(text);
+       }},
+      {"spawn", [](auto& sinks, auto& text) { spawn<Mayfly>(sinks[3], text); }},
+  };
+  for (const auto& [name, verb] : verbs) {
+    INFO(name);
+    for (const Setup& setup : real_and_simulated(4)) {
+      // 40 MB in all. A PE that passes messages on may hold a few windows of them.
+      const Ending ending = run_job(with_limit(setup, "24M"), [&]() -> Task<> {
+        const auto sinks = Array<Sink>::create(4);
+        const std::string text(4000, 'x');
+        for (int i = 0; i < 10'000; ++i) {
+          verb(sinks, text);
+          co_await throttle();
+        }
+        co_await quiescence();
+        CHECK(co_await sinks[3].call<&Sink::taken>() == 10'000);
+      });
+      CHECK_MESSAGE(ending.error == "", setup.flags[0]);
+    }
   }
 }
 

@@ -55,7 +55,8 @@ int check_tree(const Topology& topology, int root) {
 int zero(int /*unused*/) { return 0; }
 int itself(int number) { return number; }
 
-TEST_CASE("the PE tree enters each host, NUMA node and process once, from any root") {
+TEST_CASE("the PE tree enters each host, NUMA node and process once, from any root" *
+          doctest::test_suite("alone")) {
   for (const Topology& topology : {
            shape(1, 1, zero, zero),
            shape(7, 1, itself, zero),
@@ -70,7 +71,7 @@ TEST_CASE("the PE tree enters each host, NUMA node and process once, from any ro
   }
 }
 
-TEST_CASE("the PE tree over 4,096 PEs is shallow") {
+TEST_CASE("the PE tree over 4,096 PEs is shallow" * doctest::test_suite("alone")) {
   CHECK(check_tree(shape(4096, 1, itself, zero), 1234) == 6);
   CHECK(check_tree(shape(1, 4096, zero, zero), 4095) == 6);
   CHECK(check_tree(shape(64, 64, itself, zero), 77) == 6);

@@ -45,7 +45,8 @@ struct MockTransport final : amulet::detail::Transport {
 
 const amulet::Topology kTwoHosts(1, {0, 1}, {0, 0});
 
-TEST_CASE("a bundle's records are read up to a malformed one, which is refused") {
+TEST_CASE("a bundle's records are read up to a malformed one, which is refused" *
+          doctest::test_suite("alone")) {
   struct Case {
     std::vector<std::uint64_t> words;
     std::size_t size;
@@ -83,7 +84,8 @@ TEST_CASE("a bundle's records are read up to a malformed one, which is refused")
   }
 }
 
-TEST_CASE("a PE halts at a malformed bundle, and at a record that names no method") {
+TEST_CASE("a PE halts at a malformed bundle, and at a record that names no method" *
+          doctest::test_suite("alone")) {
   for (const std::uint64_t word : {std::uint64_t{0}, record::word_of(16, 0, 0xfffe)}) {
     MockTransport transport;
     const amulet::detail::SchedulerSettings settings;

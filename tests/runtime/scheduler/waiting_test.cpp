@@ -54,7 +54,8 @@ Task<std::unique_ptr<int>> depth_of(int levels) {
   co_return below;
 }
 
-TEST_CASE("a task is lazy, runs once, and nests deeply and often without using up the stack") {
+TEST_CASE("a task is lazy, runs once, and nests deeply and often without using up the stack" *
+          doctest::test_suite("alone")) {
   succeed({{"+p1"}}, []() -> Task<> {
     Ints woken;
     static_cast<void>(nap(0s, 1, woken));
@@ -124,6 +125,7 @@ TEST_CASE("sleepers wake in order and never early, and an hour is modelled at on
     CHECK(woken == Ints{0, 1, 2, 3});
     CHECK(now() >= 1h);
     CHECK((co_await when_any(sleep(std::chrono::hours::max()), sleep(0.5s))).index() == 1);
+    CHECK((co_await when_any(sleep(0.5s), sleep(std::chrono::hours::min()))).index() == 1);
   });
   everywhere(
       []() -> Task<> {
@@ -155,7 +157,8 @@ TEST_CASE("a send runs no user code, and a ready future does not suspend") {
   });
 }
 
-TEST_CASE("smaller priorities run first, and equal ones in the order they were sent") {
+TEST_CASE("smaller priorities run first, and equal ones in the order they were sent" *
+          doctest::test_suite("alone")) {
   for (const Setup& setup : {simulated(1, 0), simulated(3, 1)}) {
     succeed(setup, []() -> Task<> {
       const auto waiters = Array<Waiter>::create(1);

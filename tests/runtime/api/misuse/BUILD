@@ -1,3 +1,4 @@
+load("//bazel:mpi_test.bzl", "mpi_test")
 load("//bazel:rules.bzl", "amulet_test")
 load(":headers.bzl", "headers")
 
@@ -26,4 +27,31 @@ amulet_test(
         "twins_test.cpp",
     ],
     deps = ["//runtime/api"],
+)
+
+sh_binary(
+    name = "two_programs",
+    testonly = True,
+    srcs = ["two_programs.sh"],
+    data = [
+        "//tests/runtime/api:api_test",
+        "//tests/runtime/objects:objects_test",
+    ],
+)
+
+mpi_test(
+    name = "two_programs_in_one_job",
+    size = "small",
+    binary = ":two_programs",
+    fails_with = "processes 0 and 1 run different programs",
+)
+
+mpi_test(
+    name = "launcher_of_another_mpi",
+    size = "small",
+    args = ["'--test-case=a dense array*'"],
+    binary = "//tests/runtime/objects:objects_test",
+    env = {"AMULET_PROCESSES": "4"},
+    fails_with = "the launcher started 4 processes (AMULET_PROCESSES), but MPI joined 1",
+    ranks = 1,
 )
