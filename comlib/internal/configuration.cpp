@@ -51,7 +51,10 @@ std::vector<HandlerId> handlers_named(const Written& method) {
     if (!runs_a_method || !demangle(handler->label->name()).starts_with("amulet::detail::Named<")) {
       continue;
     }
-    const std::string& name = names.emplace_back(handler->name());
+    const std::string name = names.emplace_back(handler->name());
+    for (auto at = name.find("::"); at != name.rfind("::"); at = name.find("::", at + 2)) {
+      names.push_back(name.substr(at + 2));
+    }
     if (name == method.text || name.ends_with("::" + method.text)) found.push_back(handler->id);
   }
   if (!found.empty()) return found;

@@ -58,6 +58,7 @@ void Channel::run() {
 Instance::Instance(Exchange& exchange, Pe& pe, Route route)
     : exchange(exchange),
       pe(pe),
+      route(route),
       spec(route.spec()),
       id(route.id()),
       figures(pe.service<Figures>().strategies[spec.name]),

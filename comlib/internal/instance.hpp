@@ -67,6 +67,7 @@ class Instance {
 
   Exchange& exchange;
   Pe& pe;
+  const Route route;
   const RouteSpec& spec;
   const std::uint64_t id;
   StrategyFigures& figures;

@@ -1,4 +1,4 @@
-// A series of echoes, small and large in turn.
+// A series of echoes, small and large in turn. They pass the messages that wait in the port.
 #include "amulet/comlib/internal/probe.hpp"
 
 #include <algorithm>
@@ -13,11 +13,12 @@ namespace {
 constexpr int kCallsInSeries = 10;
 constexpr std::size_t kLargeCall = std::size_t{256} << 10;
 
-void probe_echoed(Pe& pe, const Message& /*message*/) { pe.service<Probe>().echoed(); }
+void probe_echoed(Pe& pe, const Message& /*message*/) {
+  if (!pe.scheduler.halted()) pe.service<Probe>().echoed();
+}
 
 void probe_called(Pe& pe, const Message& message) {
-  pe.scheduler.send(message.from, {.handler = handler_of<Raw<&probe_echoed>>.id});
-  pe.port.flush();
+  if (!pe.scheduler.halted()) post_at_once<&probe_echoed>(pe, message.from);
 }
 
 double in_seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
@@ -40,12 +41,11 @@ void Probe::call() {
     return Body{zeros, &owner};
   }();
   const bool large = calls_left_ % 2 == 1;
-  pe_.port.flush();
   called_at_ = pe_.transport.now();
-  pe_.scheduler.send(
-      (pe_.rank + (pe_.num_pes / 2)) % pe_.num_pes,
-      {.handler = handler_of<Raw<&probe_called>>.id, .body = large ? filler : Body{}});
-  pe_.port.flush();
+  pe_.port.send_at_once((pe_.rank + (pe_.num_pes / 2)) % pe_.num_pes,
+                        {.handler = handler_of<Raw<&probe_called>>.id,
+                         .control = true,
+                         .body = large ? filler : Body{}});
   if (!large) best_send_ = std::min(best_send_, pe_.transport.now() - called_at_);
 }
 

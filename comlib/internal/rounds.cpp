@@ -95,20 +95,42 @@ void Rounds::review() {
   advance();
 }
 
-void Rounds::list_missing() {
-  Collection* collection = sources();
-  if (collection == nullptr) return;
-  Locations& locations = *collection->locations;
-  locations.on_loss = &instance_.exchange.chore();
-  const comlib::Members& members = instance_.descriptor.sources();
-  const auto consider = [&](const Key& key) {
-    if (ends_.contains(key)) return;
-    if (members.all() || std::ranges::binary_search(keys_of(members), key)) missing_.insert(key);
-  };
+std::vector<Key> Rounds::home_sources() const {
+  const Collection* collection = sources();
+  if (collection == nullptr) return {};
+  std::vector<Key> keys = collection->locations->away_keys();
   for (const Object* resident : collection->residents()) {
-    if (locations.home_of(resident->key) == pe_.rank) consider(resident->key);
+    if (collection->locations->home_of(resident->key) == pe_.rank) keys.push_back(resident->key);
   }
-  for (const Key& key : locations.away_keys()) consider(key);
+  const comlib::Members& members = instance_.descriptor.sources();
+  std::erase_if(keys, [&](const Key& key) {
+    return !members.all() && !std::ranges::binary_search(keys_of(members), key);
+  });
+  return keys;
+}
+
+void Rounds::list_missing() {
+  if (const Collection* collection = sources()) {
+    collection->locations->on_loss = &instance_.exchange.chore();
+  }
+  for (const Key& key : home_sources()) {
+    if (!ends_.contains(key)) missing_.insert(key);
+  }
+}
+
+std::vector<Key> Rounds::unclosed_ends() const {
+  std::vector<Key> all;
+  for (const Key& key : home_sources()) {
+    const auto ahead = ends_.find(key);
+    all.insert(all.end(), ended_ - closed_ + (ahead == ends_.end() ? 0 : ahead->second), key);
+  }
+  return all;
+}
+
+void Rounds::resume(const std::vector<Key>& ends) {
+  for (const Key& key : ends) {
+    tell(sources()->locations->home_of(key), {.kind = Note::Kind::source_ended, .source = key});
+  }
 }
 
 bool Rounds::children_have_ended() {

@@ -45,6 +45,11 @@ class Rounds final : Chore, Alarm {
   void strategy_ran();
   void report(std::vector<std::string>& lines) const;
 
+  /// A source whose home is here, once for each round that it has ended and that has not closed.
+  std::vector<Key> unclosed_ends() const;
+  /// Takes those, from any PE of the job that was checkpointed.
+  void resume(const std::vector<Key>& ends);
+
  private:
   struct Note {
     enum class Kind : std::uint8_t { source_ended, prompt, ended, close, first_count, count };
@@ -63,6 +68,8 @@ class Rounds final : Chore, Alarm {
   Collection* sources() const;
   bool is_live(const Key& key) const;
   void count_end(const Key& key, std::uint64_t closed_there);
+  /// The live sources whose home is here.
+  std::vector<Key> home_sources() const;
   void list_missing();
   bool children_have_ended();
   void advance();

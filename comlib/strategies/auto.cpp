@@ -98,12 +98,14 @@ class AutoStrategy final : public Strategy {
           routed_model(router, link, false, std::chrono::duration<double>(kPeriod).count()));
     }
     single_ = singles_.data();
-    round_ = rounds_.data();
+    round_ = &rounds_[link.topology().num_pes() > kFewPes ? 1 : 0];
     link.explain("defaults, since nothing has been measured yet");
   }
 
  private:
   static constexpr Duration kPeriod = std::chrono::microseconds(5);
+  /// Until it has measured, a larger job's rounds use the mesh, whose worst case is the milder.
+  static constexpr int kFewPes = 64;
   /// A burst that goes on is judged after this many messages.
   static constexpr double kLongestBurst = 1 << 16;
 

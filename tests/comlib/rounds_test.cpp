@@ -1,0 +1,162 @@
+// Rounds: on_finish comes once, after the last delivery, whoever the sources are by then.
+#include <cstdlib>
+#include <map>
+#include <set>
+
+#include "tests/comlib/support.hpp"
+
+namespace rounds_test {
+
+using amulet::Array;
+using amulet::Task;
+namespace comlib = amulet::comlib;
+namespace op = amulet::op;
+
+constexpr int kSinks = 9;
+
+struct Sink : amulet::Element<Sink> {
+  void pup(auto& p) { p | got; }
+  void block(int round, const std::string& from) {
+    got[round].insert(from);
+    if ((round + my_index()) % 4 == 0) migrate((amulet::my_pe() + 1) % amulet::num_pes());
+  }
+  std::vector<std::multiset<std::string>> of_round(int round) { return {got[round]}; }
+
+  std::map<int, std::multiset<std::string>> got;
+};
+
+struct Source : amulet::Element<Source, std::string> {
+  void pup(auto& /*p*/) {}
+  void work(const Array<Sink>& sinks, int round) {
+    if (my_index() == "all") {
+      sinks.broadcast<&Sink::block>(round, my_index());
+    } else if (my_index() == "some") {
+      sinks.section(0, kSinks, 1).broadcast<&Sink::block>(round, my_index());
+    } else {
+      for (int i = 0; i < kSinks; ++i) sinks[i].send<&Sink::block>(round, my_index());
+    }
+    migrate((amulet::my_pe() + round + 1) % amulet::num_pes());
+    self().send<&Source::finish>(sinks);
+  }
+  void finish(const Array<Sink>& sinks) const { sinks.end_round(); }
+};
+
+struct Judge : amulet::Chare<Judge> {
+  void finished() { self().send<&Judge::bell>(amulet::Tag{rounds++}); }
+  Task<> await_round(int round) { co_await bell.receive(amulet::Tag{round}); }
+  int count() const { return rounds; }
+
+  amulet::Inbox<> bell;
+  int rounds = 0;
+};
+
+Task<> changing_sources() {
+  const auto sinks = Array<Sink>::create(kSinks);
+  const auto sources = Array<Source>::create_empty();
+  const amulet::Proxy<Judge> judge = amulet::spawn<Judge>();
+  const auto routed =
+      sinks.via("x", comlib::EachToMany{.sources = sources,
+                                        .destinations = sinks,
+                                        .on_finish = judge.callback<&Judge::finished>()});
+  std::multiset<std::string> names{"all", "some", "a", "b", "c"};
+  co_await sources.insert_all(names);
+  const auto check_round = [&](int round) -> Task<> {
+    co_await judge.call<&Judge::await_round>(round);
+    CHECK(co_await sinks.reduce<&Sink::of_round>(op::concat, round) == std::vector(kSinks, names));
+  };
+  sources.broadcast<&Source::work>(routed, 0);
+  co_await check_round(0);
+
+  co_await sources.insert(amulet::with(amulet::OnPe{amulet::num_pes() - 1}), "late");
+  names.insert("late");
+  names.erase("b");
+  sources.section(names).broadcast<&Source::work>(routed, 1);
+  co_await amulet::quiescence();
+  CHECK(co_await judge.call<&Judge::count>() == 1);
+  sources["b"].destroy();  // The only one that round 1 still waits for.
+  co_await check_round(1);
+
+  for (int round = 2; round < 5; ++round) sources.broadcast<&Source::work>(routed, round);
+  co_await amulet::quiescence();
+  CHECK(co_await judge.call<&Judge::count>() == 5);
+  for (int round = 2; round < 5; ++round) co_await check_round(round);
+}
+
+TEST_CASE("rounds follow sources that move, join, die and run ahead") {
+  test::under_every_strategy(changing_sources);
+}
+
+struct Trader : amulet::Element<Trader> {
+  void pup(auto& p) { p | total; }
+  void trade(const Array<Trader>& routed, int first, int end) {
+    for (int i = first; i < end; ++i) routed[i].send<&Trader::add>(my_index() + 1);
+    routed.end_round();
+  }
+  void add(int value) { total += value; }
+  void add_one() { ++total; }
+  std::vector<int> totals() const { return {total}; }
+
+  int total = 0;
+};
+
+TEST_CASE("only listed sources are waited for, and PEs with no role are left out") {
+  test::under_every_strategy([]() -> Task<> {
+    const auto traders = Array<Trader>::create(20);
+    const auto sellers = traders.section({0, 3, 7});
+    const auto buyers = traders.section(12, 19, 1);
+    amulet::Promise<> done;
+    const auto routed = traders.via(
+        "x", comlib::EachToMany{
+                 .sources = sellers, .destinations = buyers, .on_finish = done.callback()});
+    sellers.broadcast<&Trader::trade>(routed, 12, 19);
+    co_await done.future();
+    CHECK(co_await buyers.reduce<&Trader::totals>(op::concat) == std::vector(7, 1 + 4 + 8));
+    CHECK_THROWS_AS(co_await traders[1].call<&Trader::trade>(routed, 0, 0), amulet::Error);
+  });
+}
+
+TEST_CASE("a half-ended round survives a checkpoint, onto another PE count and strategy") {
+  if (test::under_mpirun()) return;
+  const std::string folder = std::string(std::getenv("TEST_TMPDIR")) + "/half_a_round";
+  const auto program = [&]() -> Task<> {
+    std::pair<Array<Trader>, Array<Trader>> state;
+    auto& [routed, tally] = state;
+    if (!co_await amulet::restore(state)) {
+      tally = Array<Trader>::create(1);
+      routed = Array<Trader>::create(10).via(
+          "x", comlib::EachToMany{.on_finish = tally[0].callback<&Trader::add_one>()});
+      routed.broadcast<&Trader::trade>(routed, 0, 10);
+      routed.section(3, 10, 1).broadcast<&Trader::trade>(routed, 0, 0);
+      co_await amulet::checkpoint(folder, state);
+    }
+    routed.section({0, 1}).broadcast<&Trader::trade>(routed, 0, 0);
+    co_await amulet::quiescence();
+    CHECK(co_await tally[0].call<&Trader::totals>() == std::vector{1});
+    routed[2].send<&Trader::trade>(routed, 0, 10);
+    co_await amulet::quiescence();
+    CHECK(co_await tally[0].call<&Trader::totals>() == std::vector{2});
+    CHECK(co_await routed.reduce<&Trader::totals>(op::concat) == std::vector(10, 55 + 3));
+  };
+  test::succeed(test::simulated(4, 0), program);
+  for (const int pes : {1, 4, 7}) {
+    test::Setup setup = test::simulated(pes, pes);
+    setup.flags.insert(setup.flags.end(), {"+restart", folder, "+via", "x=streaming"});
+    test::succeed(setup, program);
+  }
+}
+
+TEST_CASE("a source that never ends its round is named in the deadlock report") {
+  if (test::under_mpirun()) return;
+  const test::Ending ending = test::run_job(test::simulated(3, 0), []() -> Task<> {
+    const auto traders = Array<Trader>::create(6);
+    amulet::Promise<> done;
+    const auto routed = traders.via("swap", comlib::EachToMany{.on_finish = done.callback()});
+    traders.section(0, 5, 1).broadcast<&Trader::trade>(routed, 0, 6);
+    co_await done.future();
+  });
+  CHECK(ending.code == 1);
+  CHECK(
+      test::contains(ending.error, "waits for end_round from rounds_test::Trader[5], in round 0"));
+}
+
+}  // namespace rounds_test
