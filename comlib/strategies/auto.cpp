@@ -103,7 +103,7 @@ class AutoStrategy final : public Strategy {
   }
 
  private:
-  static constexpr Duration kPeriod = std::chrono::microseconds(5);
+  static constexpr Duration kPeriod = std::chrono::microseconds(4);
   /// Until it has measured, a larger job's rounds use the mesh, whose worst case is the milder.
   static constexpr int kFewPes = 64;
   /// A burst that goes on is judged after this many messages.
