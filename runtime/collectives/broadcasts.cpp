@@ -88,6 +88,8 @@ void Broadcasts::log(const Notice& notice, KeptBody arguments) {
   added->own = notice.origin == pe_.rank;
   if (notice.dooms) {
     doomed_ = true;
+    // No request gets a number after this one, so no sender need stay for one.
+    for (Own& unheard : own_) unheard.sender = {};
     // The root must see every resignation, to know that no round of contributions is under way.
     collectives_of(collection_).contributions.leak();
   }
