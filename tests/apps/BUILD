@@ -1,0 +1,18 @@
+# sh_test runs each by its #! line. Python's own rules differ from one Bazel to the next.
+[sh_test(
+    name = app + "_test",
+    srcs = [app + "_test.py"],
+    data = [
+        "support.py",
+        "//apps/" + app,
+        "//runtime/launcher:amuletrun_files",
+    ],
+    tags = ["block-network"],  # Open MPI 5 keeps to loopback only where there is nothing else.
+) for app in [
+    "amr",
+    "coupled",
+    "fft",
+    "graph",
+    "heat",
+    "uts",
+]]
