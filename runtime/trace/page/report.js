@@ -100,6 +100,16 @@ function table(id, headings, items, cellsOf, most = 12) {
   byId(id).append(html("table", {}, head, body), ...more);
 }
 
+// A balancing's "after" is only a forecast; the next one's "before" is what came of it.
+function imbalanceHeadline() {
+  if (run.balancings.length === 0) return [factor(run.imbalance), "busiest PE over the mean"];
+  const [first, last] = [run.balancings[0], run.balancings.at(-1)];
+  const [end, words] = first === last
+    ? [last.imbalance_after, "imbalance, then as expected"]
+    : [last.imbalance_before, "imbalance at first, last balancing"];
+  return [`${factor(first.imbalance_before)} → ${factor(end)}`, words];
+}
+
 function drawTop() {
   const note = (style, first, second) =>
     html("div", {class: `note ${style}`}, html("b", {}, first), html("p", {}, second));
@@ -118,10 +128,7 @@ function drawTop() {
   const headlines = [
     [time(run.seconds), run.simulated ? "modelled time" : "elapsed"],
     [share("busy"), `busy; ${share("runtime")} runtime, ${share("idle")} idle`],
-    run.balancings.length === 0
-      ? [factor(run.imbalance), "busiest PE over the mean"]
-      : [`${factor(run.balancings[0].imbalance_before)} → ` +
-         factor(run.balancings.at(-1).imbalance_after), "largest load over the mean"],
+    imbalanceHeadline(),
     [count(run.messages.count), `messages, ${size(run.messages.bytes)}`],
   ];
   byId("headlines").append(...headlines.map(([value, words]) =>
@@ -195,7 +202,8 @@ function loadBars(left, style, loads, imbalance, top) {
     `M${left + i * step},${y(0)}V${y(load)}h${step > 4 ? step * 0.85 : step}V${y(0)}Z`);
   const mean = y(sum(loads) / numPes);
   return svg("g", {},
-    label(left, 11, "start", `${style} ${factor(imbalance)}`, "strong"),
+    label(left, 11, "start",
+          `${style === "after" ? "expected after" : style} ${factor(imbalance)}`, "strong"),
     svg("rect", {...box, class: "idle"}),
     svg("path", {class: style, d: bars.join("")}),
     svg("line", {class: "marker", x1: left, x2: left + box.width, y1: mean, y2: mean}),

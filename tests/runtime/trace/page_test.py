@@ -90,6 +90,10 @@ class Report(unittest.TestCase):
         self.assertIsNone(page.root.find(".//img"))
         self.assertNotRegex(" ".join(page.root.find(".//main").itertext()), "NaN|undefined")
 
+    def test_an_imbalance_and_its_cure_make_the_headline(self):
+        page = Page(Watched(SUBJECT, "hill", "+p16", "+simulate", 1, "+trace-limit", "1M").page)
+        self.assertRegex(page.text("headlines"), r"2\.\d\d× → 1\.0\d×")
+
     def test_an_error_stays_text(self):
         page = Page(Watched(SUBJECT, "error").page)
         self.assertIn(AWKWARD, page.text("notices"))

@@ -60,6 +60,12 @@ class Rover : public amulet::Element<Rover> {
   void pup(auto& /*p*/) {}
   void leave() { migrate(2); }
   void find() {}
+  /// Those near index 80 have the most to do.
+  amulet::Task<> work() {
+    const int distance = my_index() - 80;
+    for (int i = 0; i < 20 + (200000 / (1000 + (distance * distance))); ++i)
+      co_await amulet::yield();
+  }
   void weigh() { set_load(my_index() < 4 ? 1000 : 0); }
 };
 
@@ -88,6 +94,12 @@ amulet::Task<> run_subject(amulet::Arguments arguments) {
     co_await rovers.call<&Rover::weigh>();
     for (int i = std::stoi(arguments.at(1)); i > 0; --i) {
       amulet::print("{}\n", (co_await amulet::balance()).moved);
+    }
+  } else if (name == "hill") {
+    const auto rovers = amulet::Array<Rover>::create(256);
+    for (int step = 1; step <= 16; ++step) {
+      co_await rovers.call<&Rover::work>();
+      if (step % 5 == 0) co_await amulet::balance();
     }
   } else if (name == "names") {
     for (int i = 0; i < 1000; ++i) const amulet::Region region(std::to_string(i));
