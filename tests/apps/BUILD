@@ -14,5 +14,6 @@
     "fft",
     "graph",
     "heat",
+    "md",
     "uts",
 ]]

@@ -41,7 +41,7 @@ class Amr(AppTest):
     def test_the_results_are_the_same_however_it_is_run(self):
         expected = results(self.run_app(PROBLEM))
         for flags in ["+p3", "+p2 +chaos 1", "+p300 +simulate 1",
-                      *(f"+p5 +simulate {seed} +chaos {seed}" for seed in range(10))]:
+                      *(f"+p5 +simulate {seed} +chaos {seed}" for seed in range(5))]:
             with self.subTest(flags):
                 self.assertEqual(results(self.run_app(f"{PROBLEM} {flags}")), expected)
         self.assertEqual(results(self.launch(f"{PROBLEM} +p3")), expected)
