@@ -15,13 +15,19 @@ namespace amulet::detail {
 stored::Message store_held(const Collection& collection, const Key& key, const Message& message) {
   const Handler* method = &handler_with_id(message.handler);
   stored::Message record{.priority = message.priority, .arguments = to_stored(message.body)};
-  if (method->run != &deliver) {
+  if (const std::optional<HeldMulticast> multicast = as_held_multicast(message)) {
+    method = multicast->method;
+    record.verb =
+        multicast->wants_result ? stored::Message::section_call : stored::Message::section_send;
+  } else if (method->run != &deliver) {
     throw Error(
         fmt::format("{} does not exist, and the message that waits for it ({}) cannot be saved",
                     collection.name_of(key), method->name()));
+  } else if (method->name() == "Destroy") {
+    return {.verb = stored::Message::destroy};
+  } else if (method->as<Method>().bounce != nullptr) {
+    record.verb = stored::Message::call;
   }
-  if (method->name() == "Destroy") return {.verb = stored::Message::destroy};
-  if (method->as<Method>().bounce != nullptr) record.verb = stored::Message::call;
   record.method_key = method->key;
   record.method_name = method->name();
   return record;
@@ -41,10 +47,15 @@ void send_again(const Collection& collection, const Key& key, const stored::Mess
   }
   const Handler& method = handler_with_key(record.method_key);
   KeptBody body = body_of(record.arguments);
-  if (record.verb == stored::Message::call) {
-    const Reply reply = expect<void>("call", &method).reply;
-    std::memcpy(writable(body.bytes), &reply, sizeof reply);
+  const bool is_call =
+      record.verb == stored::Message::call || record.verb == stored::Message::section_call;
+  const Reply reply = is_call ? expect<void>("call", &method).reply : Reply{};
+  if (record.verb == stored::Message::section_send ||
+      record.verb == stored::Message::section_call) {
+    return multicast(collection.id, std::make_shared<const std::vector<Key>>(1, key),
+                     address.handling, method, std::move(body), reply);
   }
+  if (is_call) std::memcpy(writable(body.bytes), &reply, sizeof reply);
   MethodCall{address, method}.send(body.view());
 }
 

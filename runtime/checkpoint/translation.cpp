@@ -76,7 +76,8 @@ std::string stored_name(const Handler& handler) {
       {name_of(op::bit_xor), "op::bit_xor"},
       {name_of(op::concat), "op::concat"},
       {name_of(op::exact_sum), "op::exact_sum"},
-      {"amulet::detail::SharedCopy<", "amulet::Shared<"}};
+      {"amulet::detail::SharedCopy<", "amulet::Shared<"},
+      {"[abi:cxx11]", ""}};
   std::string name = demangle(handler.identity->name());
   name.pop_back();
   name.erase(0, name.find('<') + 1);

@@ -1,0 +1,22 @@
+// A program that holds one of everything that a checkpoint must save.
+//
+// The golden checkpoints were written by it, so its types, their pups and the signatures of its
+// methods must stay as they are.
+#pragma once
+
+#include <amulet/amulet.hpp>
+#include <string>
+
+namespace specimen {
+
+/// Unless it is restarted, it sets up its objects and, given a `folder`, checkpoints them. Then it
+/// finishes their work and prints what they hold, which is the same for every PE count.
+amulet::Task<> run(std::string folder);
+
+/// Sets up, checkpoints, and leaves the work unfinished. A restarted one only saves itself again.
+amulet::Task<> save(std::string folder);
+
+/// Stirs an array, with a checkpoint after every step, and prints its checksum.
+amulet::Task<> churn(std::string folder, int steps);
+
+}  // namespace specimen
