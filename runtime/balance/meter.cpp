@@ -5,7 +5,6 @@
 #include <chrono>
 
 #include "amulet/runtime/objects/collections.hpp"
-#include "amulet/runtime/objects/delivery.hpp"
 #include "amulet/runtime/objects/migration.hpp"
 
 namespace amulet::detail {
@@ -33,6 +32,7 @@ std::uint64_t name_at(const Collection& collection, const Key& key) {
 Meter::Meter(Pe& pe, Measuring what, std::function<void()> on_due)
     : pe_(pe), what_(what), on_due_(std::move(on_due)) {
   if (what != Measuring::nothing) pe.scheduler.observe(*this);
+  if (what == Measuring::time_and_traffic) pe.service<TalkTap>().listener = this;
 }
 
 void Meter::began(const Context& context) {
@@ -62,17 +62,20 @@ void Meter::ended(const Context& context) {
   }
 }
 
-void Meter::sending(int /*pe*/, Message& message) {
+void Meter::heard(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) {
   const auto* sender = static_cast<const Object*>(pe_.scheduler.context().actor);
-  if (sender == nullptr || pe_.scheduler.handler(message.handler).run != &deliver) return;
-  Collection& own = collection_of(*sender);
-  const Collection* target = own.all.find(message.target);
+  if (sender == nullptr) return;
+  const Collection& own = collection_of(*sender);
+  const Collection* target = own.all.find(collection);
   if (target == nullptr || !holds_elements(own) || !holds_elements(*target)) return;
-  const std::pair pair(name_at(own, sender->key), name_at(*target, Routing::of(message).key));
-  if (pair.first == pair.second || (talks_.size() >= kMostTalks && !talks_.contains(pair))) return;
-  Volume& volume = talks_[pair];
-  volume.messages += 1;
-  volume.bytes += static_cast<double>(message.body.size());
+  const std::uint64_t from = name_at(own, sender->key);
+  for (const Key& key : keys) {
+    const std::pair pair(from, name_at(*target, key));
+    if (pair.second == from || (talks_.size() >= kMostTalks && !talks_.contains(pair))) continue;
+    Volume& volume = talks_[pair];
+    volume.messages += 1;
+    volume.bytes += static_cast<double>(bytes);
+  }
 }
 
 /// Returns nothing unless `object` is the first of its site.

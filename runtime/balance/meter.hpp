@@ -11,11 +11,12 @@
 #include "amulet/runtime/balance/balance.hpp"
 #include "amulet/runtime/balance/plan.hpp"
 #include "amulet/runtime/objects/object.hpp"
+#include "amulet/runtime/objects/talk.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
 
 namespace amulet::detail {
 
-class Meter final : Observer {
+class Meter final : Observer, TalkListener {
  public:
   /// `on_due` is called as a method ends, the first time that one does after `due`.
   Meter(Pe& pe, Measuring what, std::function<void()> on_due);
@@ -43,7 +44,7 @@ class Meter final : Observer {
   void began(const Context& context) override;
   void ended(const Context& context) override;
   bool watches_messages() const override { return what_ == Measuring::time_and_traffic; }
-  void sending(int pe, Message& message) override;
+  void heard(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) override;
 
   std::optional<SiteLoad> survey_site(Object& object, bool patient);
 

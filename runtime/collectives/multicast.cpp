@@ -11,6 +11,7 @@
 #include "amulet/runtime/collectives/section_routes.hpp"
 #include "amulet/runtime/objects/carrier.hpp"
 #include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/objects/talk.hpp"
 #include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
@@ -266,6 +267,7 @@ void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>>
                const Handling& handling, const Handler& method, KeptBody arguments,
                const Reply& reply) {
   Pe& pe = this_pe();
+  pe.service<TalkTap>().tell(collection, *keys, arguments.view().size());
   Call call{.gatherer = {}, .method = method.id};
   if (keys->empty()) {
     Harvest nothing;

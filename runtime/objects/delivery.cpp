@@ -5,6 +5,7 @@
 
 #include "amulet/runtime/objects/carrier.hpp"
 #include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/objects/talk.hpp"
 #include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
@@ -70,6 +71,7 @@ void MethodCall::send(const Body& body, Bytes fields) const {
   if (address.collection == 0) throw Error("this proxy is empty: it was never given an object");
   Pe& pe = this_pe();
   const Collection* collection = pe.service<Collections>().find(address.collection);
+  pe.service<TalkTap>().tell(address.collection, {&address.key, 1}, body.size());
   // Until its collection has come, a message waits here like one that arrived early.
   const int to = collection == nullptr ? pe.rank : collection->locations->where(address.key);
   Message message = front_of(*this);

@@ -81,6 +81,20 @@ TEST_CASE("links say who sent how much to whom, across arrays") {
   });
 }
 
+TEST_CASE("a multicast links its sender to each member") {
+  test::succeed(test::simulated(2, 0), []() -> Task<> {
+    const auto workers = Array<Worker>::create(4);
+    workers[1].send<&Worker::tell_all>(workers.section({0, 3}));
+    co_await quiescence();
+    Loads loads = co_await present_loads();
+    REQUIRE(loads.links.size() == 2);
+    std::ranges::sort(loads.links, {}, &Loads::Link::to);
+    CHECK(loads.links[0].to == 0);
+    CHECK(loads.links[1].to == 3);
+    for (const Loads::Link& link : loads.links) CHECK(link.from == 1);
+  });
+}
+
 TEST_CASE("graph brings together the elements that talk") {
   test::succeed(test::simulated(4, 0), []() -> Task<> {
     // Four rings, each of which starts with a quarter of its members on every PE.

@@ -32,6 +32,7 @@ class Worker : public Element<Worker> {
   void work_by_index(Duration unit) { spend(unit * (my_index() + 1)); }
   void hear(const std::string& /*text*/) { ++calls_; }
   void tell(Proxy<Worker> other, int bytes) { other.send<&Worker::hear>(std::string(bytes, 'x')); }
+  void tell_all(const Section<Worker>& others) { others.broadcast<&Worker::hear>(""); }
   /// Hands a token along the array, and calls back when it has made `hops` more.
   void relay(int hops, Callback<> done) {
     ++calls_;

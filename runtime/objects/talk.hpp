@@ -1,0 +1,33 @@
+// The seam through which load balancing learns who sends to whom.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "amulet/runtime/objects/key.hpp"
+#include "amulet/runtime/scheduler/pe.hpp"
+
+namespace amulet::detail {
+
+class TalkListener {
+ public:
+  /// Whatever is running sends `bytes` to each of these members, by whichever strategy.
+  virtual void heard(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) = 0;
+
+ protected:
+  ~TalkListener() = default;
+};
+
+/// The fast path of a send does not come here, so a listener must also watch messages.
+struct TalkTap final : Service {
+  explicit TalkTap(Pe& /*pe*/) {}
+
+  void tell(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) const {
+    if (listener != nullptr) listener->heard(collection, keys, bytes);
+  }
+
+  TalkListener* listener = nullptr;
+};
+
+}  // namespace amulet::detail
