@@ -1,6 +1,8 @@
 // Compares the strategies on simulated machines, and prints a table for each pattern of traffic.
 //
-//   strategy_table [PATTERN...] [PES...]
+//   strategy_table [PATTERN...] [PES...] [auto]
+//
+// With `auto`, it leaves out the other rows.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -186,12 +188,15 @@ void print_table(const Pattern& pattern, std::vector<int> sizes) {
 
 int main(int argc, char** argv) try {
   const std::vector<Pattern> all = patterns();
+  bool only_auto = false;
   std::vector<Pattern> chosen;
   std::vector<int> sizes;
   for (const std::string_view word : std::span(argv + 1, argc - 1)) {
     int pes = 0;
     if (const auto named = std::ranges::find(all, word, &Pattern::name); named != all.end()) {
       chosen.push_back(*named);
+    } else if (word == "auto") {
+      only_auto = true;
     } else if (std::from_chars(word.begin(), word.end(), pes).ptr == word.end() && pes > 0 &&
                pes % kPesPerHost == 0) {
       sizes.push_back(pes);
@@ -199,12 +204,15 @@ int main(int argc, char** argv) try {
       std::string names;
       for (const Pattern& pattern : all) names += ", " + pattern.name;
       throw amulet::Error(
-          fmt::format("\"{}\" is none of: a multiple of {} PEs{}", word, kPesPerHost, names));
+          fmt::format("\"{}\" is none of: a multiple of {} PEs, auto{}", word, kPesPerHost, names));
     }
   }
   if (sizes.empty()) sizes = {64, 512, 4096};
   fmt::print("Simulated microseconds / messages / buffers of the busiest PE\n\n");
-  for (const Pattern& pattern : chosen.empty() ? all : chosen) print_table(pattern, sizes);
+  for (Pattern pattern : chosen.empty() ? all : chosen) {
+    if (only_auto) pattern.strategies = {"auto"};
+    print_table(pattern, sizes);
+  }
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "strategy_table: %s\n", error.what());

@@ -1,4 +1,4 @@
-// A series of echoes, small and large in turn. They pass the messages that wait in the port.
+// A series of echoes, small and large. They pass the messages that wait in the port.
 #include "amulet/comlib/internal/probe.hpp"
 
 #include <algorithm>
@@ -10,8 +10,16 @@
 namespace amulet::detail {
 namespace {
 
-constexpr int kCallsInSeries = 10;
+constexpr int kSmallCalls = 8;
+constexpr int kLargeCalls = 4;
+constexpr int kCallsInSeries = (2 * kSmallCalls) + kLargeCalls;
 constexpr std::size_t kLargeCall = std::size_t{256} << 10;
+
+/// The far PE may be measuring too, and an echo then waits behind its large calls. With small calls
+/// both before and after the large ones, some of them are clear of that.
+bool is_large_call(int calls_left) {
+  return calls_left > kSmallCalls && calls_left <= kSmallCalls + kLargeCalls;
+}
 
 void probe_echoed(Pe& pe, const Message& /*message*/) {
   if (!pe.scheduler.halted()) pe.service<Probe>().echoed();
@@ -40,7 +48,7 @@ void Probe::call() {
     static Blob owner{.release = [](Blob* /*never*/) noexcept {}};
     return Body{zeros, &owner};
   }();
-  const bool large = calls_left_ % 2 == 1;
+  const bool large = is_large_call(calls_left_);
   called_at_ = pe_.transport.now();
   pe_.port.send_at_once((pe_.rank + (pe_.num_pes / 2)) % pe_.num_pes,
                         {.handler = handler_of<Raw<&probe_called>>.id,
@@ -50,7 +58,7 @@ void Probe::call() {
 }
 
 void Probe::echoed() {
-  Duration& best = calls_left_ % 2 == 1 ? best_large_ : best_small_;
+  Duration& best = is_large_call(calls_left_) ? best_large_ : best_small_;
   best = std::min(best, pe_.transport.now() - called_at_);
   if (--calls_left_ != 0) return call();
   costs_ = {.overhead = in_seconds(best_send_),
