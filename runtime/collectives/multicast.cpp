@@ -269,6 +269,7 @@ void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>>
   Pe& pe = this_pe();
   pe.service<TalkTap>().tell(collection, *keys, arguments.view().size());
   Call call{.gatherer = {}, .method = method.id};
+  if (collection == 0) throw Error("this proxy is empty: it was never given a collection");
   if (keys->empty()) {
     Harvest nothing;
     if (reply) Payload(method, std::move(arguments)).answer(nothing, reply);
