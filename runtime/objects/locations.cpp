@@ -144,6 +144,7 @@ void Locations::redirect(const Message& message, Routing routing) {
   int next = home_of(routing.key);
   bool in_flight = false;
   if (routing.origin == Routing::kNoOrigin) routing.origin = message.from;
+  pe_.scheduler.push_back_on(routing.origin);
   if (next == pe_.rank) {
     const auto record = away_.find(routing.key);
     const bool knows_better = record != away_.end() && record->second.pe != kInFlight &&

@@ -66,9 +66,10 @@ Handler::Handler(const std::type_info& identity, const std::type_info& label, Ru
 
 std::string Handler::name() const {
   std::string full = demangle(label->name());
-  constexpr std::string_view kNamespace = "amulet::detail::";
-  for (auto at = full.find(kNamespace); at != std::string::npos; at = full.find(kNamespace)) {
-    full.erase(at, kNamespace.size());
+  for (const std::string_view noise : {"amulet::detail::", "[abi:cxx11]"}) {
+    for (auto at = full.find(noise); at != std::string::npos; at = full.find(noise)) {
+      full.erase(at, noise.size());
+    }
   }
   constexpr std::string_view kPrefix = "Named<&";
   if (!full.starts_with(kPrefix)) return full;

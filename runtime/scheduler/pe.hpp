@@ -64,7 +64,7 @@ inline const std::size_t service_slot = new_service_slot();
 
 class Pe {
  public:
-  static constexpr std::size_t kMostServices = 32;
+  static constexpr std::size_t kMostServices = 64;
 
   Pe(int rank, Process& process, Transport& transport);
   ~Pe();

@@ -1,4 +1,4 @@
-// One step of a PE, and the sends that leave the fast path.
+// One step of a PE: what it polls, and in which order it runs what it finds.
 #include "amulet/runtime/scheduler/scheduler.hpp"
 
 #include <fmt/core.h>
@@ -23,8 +23,6 @@ constexpr int kPollsToSkip = 7;
 constexpr std::uint32_t kStepsBeforeLazyChores = 256;
 /// Past this, a PE takes nothing more in, which pushes back on whoever sends to it.
 constexpr std::uint64_t kMostQueuedBytes = std::uint64_t{16} << 20;
-constexpr std::uint64_t kSmallBacklog = std::uint64_t{32} << 10;
-constexpr Duration kOldestBundle = std::chrono::microseconds(200);
 /// What a simulated PE is charged for running a method.
 constexpr Duration kModelledMethod{50};
 
@@ -59,34 +57,6 @@ void Scheduler::observe(Observer& observer) {
   review_flags();
 }
 
-void Scheduler::send(int pe, const Message& message) {
-  const auto transmit = [&](const Message& outgoing) {
-    Lane& lane = port_.lane_to(pe);
-    const bool fits = Port::goes_inline(lane, outgoing);
-    if (pe == pe_.rank && (!fits || outgoing.priority != 0)) {
-      Message own = outgoing;
-      own.from = pe;
-      enqueue(own);
-    } else if (fits) {
-      port_.send_inline(lane, outgoing);
-    } else {
-      port_.send_apart(pe, outgoing);
-    }
-    if (!outgoing.control) ++traffic.sent;
-    if (eager_sends_ > 0 && port_.has_open_bundles()) {
-      const Duration before = pe_.transport.now();
-      port_.flush();
-      pacer_.excuse(pe_.transport.now() - before);
-      --eager_sends_;
-      review_flags();
-    }
-  };
-  if (message_observers_.empty()) return transmit(message);
-  Message marked = message;
-  for (Observer* observer : message_observers_) observer->sending(pe, marked);
-  transmit(marked);
-}
-
 void Scheduler::enqueue(const Message& message) {
   std::uint64_t delay = 0;
   if (chaos_) delay = chaos_->below(chaos_->one_in(8) ? 200 : 12);
@@ -109,20 +79,6 @@ void Scheduler::enqueue(const Message& message) {
   priority_ = message.priority;
   handler->run(pe_, message);
   if (has_sequel_) run_sequel();
-}
-
-Lane* open_shortcut(std::uint64_t collection, std::uint64_t index, std::size_t size) noexcept {
-  __extension__ using Wide = unsigned __int128;
-  Pe* pe = current_pe;
-  if (pe == nullptr || pe->scheduler.careful_sends_) return nullptr;
-  const Shortcut& shortcut = pe->scheduler.shortcuts.slot_of(collection);
-  if (shortcut.collection != collection || shortcut.scale == 0) return nullptr;
-  const auto to = static_cast<int>((Wide{2 * index} * shortcut.scale) >> 64);
-  Lane& lane = pe->port.recent_lane(to);
-  if (lane.peer != to || !lane.fits(size)) return nullptr;
-  ++pe->scheduler.traffic.sent;
-  std::memcpy(lane.cursor + sizeof(std::uint64_t), &collection, sizeof collection);
-  return &lane;
 }
 
 [[gnu::always_inline]] inline bool Scheduler::take_shortcut(const record::Unread& record) {
@@ -285,14 +241,6 @@ bool Scheduler::ring_alarms() {
   return rang;
 }
 
-bool Scheduler::release_throttled() {
-  if (port_.backlog() > kSmallBacklog) return false;
-  port_.pressed = false;
-  for (Activity* activity : throttled_) activity->wake();
-  throttled_.clear();
-  return true;
-}
-
 bool Scheduler::work() {
   bool worked = poll();
   worked |= port_.push_spilled();
@@ -305,6 +253,7 @@ bool Scheduler::work() {
   }
   if (!queue_.empty()) worked |= run_queued(0, chaos_ ? 1 : kLocalBatch);
   if (!alarms_.empty()) worked |= ring_alarms();
+  if (!pushed_back_on_.empty()) worked |= relent();
   if (!throttled_.empty()) worked |= release_throttled();
   if (has_sequel_) {
     run_sequel();
@@ -321,21 +270,6 @@ bool Scheduler::work() {
   }
   if (!worked && !idle_chores_.empty() && throttled_.empty()) worked = run_chores(idle_chores_);
   return worked;
-}
-
-void Scheduler::flush_if_due() {
-  if (!pacing_ && !pe_.process.simulated) {
-    pacing_ = true;
-    review_flags();
-  }
-  const bool more_to_do = !port_.local().empty() || !queue_.empty() || !throttled_.empty();
-  if (more_to_do && !pe_.process.simulated && !halted_) {
-    const Duration now = pe_.transport.now();
-    if (!bundles_opened_) bundles_opened_ = now;
-    if (now - *bundles_opened_ < kOldestBundle) return;
-  }
-  bundles_opened_.reset();
-  port_.flush();
 }
 
 Worker::State Scheduler::step() {

@@ -129,6 +129,9 @@ class Scheduler final : public Worker {
   void requeue(Activity& activity);
   /// Wakes `activity` when the backlog is small.
   void throttle(Activity& activity) { throttled_.push_back(&activity); }
+  /// Called after passing on a message from `origin`, whose own backlog does not show it. If such
+  /// messages pile up here, that PE's throttled producers wait until they have drained.
+  void push_back_on(int origin);
   std::vector<const Activity*> activities() const;
 
   void observe(Observer& observer);
@@ -171,6 +174,8 @@ class Scheduler final : public Worker {
   bool run_queued(int limit, int most);
   bool ring_alarms();
   bool release_throttled();
+  bool relent();
+  static void pushed_back(Pe& pe, const Message& message, int change);
   void flush_if_due();
   void accept(const record::Unread& record);
   bool take_shortcut(const record::Unread& record);
@@ -207,6 +212,8 @@ class Scheduler final : public Worker {
   Activity* first_ready_ = nullptr;
   Activity** last_ready_ = &first_ready_;
   std::vector<Activity*> throttled_;
+  std::vector<int> pushed_back_on_;
+  int pushes_back_ = 0;  ///< From other PEs. It may dip under 0, as their messages overtake.
   std::vector<Chore*> chores_;
   std::vector<Chore*> lazy_chores_;
   std::vector<Chore*> idle_chores_;

@@ -192,6 +192,9 @@ TEST_CASE("a producer that throttles stays within a small bound") {
 struct Sink : Element<Sink> {
   void pup(auto& p) { p | count; }
   void take(std::string_view /*text*/) { ++count; }
+  void take_and_roam(std::string_view /*text*/) {
+    if (++count % 100 == 0) migrate((my_pe() + 1) % num_pes());
+  }
   int taken() const { return count; }
   int count = 0;
 };
@@ -203,7 +206,7 @@ struct Mayfly : Chare<Mayfly> {
   }
 };
 
-TEST_CASE("throttle also bounds calls, broadcasts, multicasts and spawns") {
+TEST_CASE("throttle also bounds calls, broadcasts, multicasts, spawns and sends that chase") {
   using Verb = void (*)(const Array<Sink>&, const std::string&);
   const std::vector<std::pair<std::string, Verb>> verbs{
       {"call", [](auto& sinks, auto& text) { sinks[3].template call<&Sink::take>(text); }},
@@ -212,6 +215,8 @@ TEST_CASE("throttle also bounds calls, broadcasts, multicasts and spawns") {
        [](auto& sinks, auto& text) {
          sinks.section({1, 3}).template broadcast<&Sink::take>(text);
        }},
+      {"moving target",
+       [](auto& sinks, auto& text) { sinks[3].template send<&Sink::take_and_roam>(text); }},
       {"spawn", [](auto& sinks, auto& text) { spawn<Mayfly>(sinks[3], text); }},
   };
   for (const auto& [name, verb] : verbs) {

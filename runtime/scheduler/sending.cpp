@@ -1,0 +1,101 @@
+// A scheduler's outgoing side: sends, when bundles leave, and when throttled producers go on.
+#include <algorithm>
+#include <utility>
+
+#include "amulet/runtime/scheduler/pe.hpp"
+#include "amulet/runtime/scheduler/post.hpp"
+
+namespace amulet::detail {
+namespace {
+
+constexpr std::uint64_t kSmallBacklog = std::uint64_t{32} << 10;
+constexpr std::uint64_t kLargeBacklog = std::uint64_t{1} << 20;
+constexpr Duration kOldestBundle = std::chrono::microseconds(200);
+
+}  // namespace
+
+void Scheduler::send(int pe, const Message& message) {
+  const auto transmit = [&](const Message& outgoing) {
+    Lane& lane = port_.lane_to(pe);
+    const bool fits = Port::goes_inline(lane, outgoing);
+    if (pe == pe_.rank && (!fits || outgoing.priority != 0)) {
+      Message own = outgoing;
+      own.from = pe;
+      enqueue(own);
+    } else if (fits) {
+      port_.send_inline(lane, outgoing);
+    } else {
+      port_.send_apart(pe, outgoing);
+    }
+    if (!outgoing.control) ++traffic.sent;
+    if (eager_sends_ > 0 && port_.has_open_bundles()) {
+      const Duration before = pe_.transport.now();
+      port_.flush();
+      pacer_.excuse(pe_.transport.now() - before);
+      --eager_sends_;
+      review_flags();
+    }
+  };
+  if (message_observers_.empty()) return transmit(message);
+  Message marked = message;
+  for (Observer* observer : message_observers_) observer->sending(pe, marked);
+  transmit(marked);
+}
+
+Lane* open_shortcut(std::uint64_t collection, std::uint64_t index, std::size_t size) noexcept {
+  __extension__ using Wide = unsigned __int128;
+  Pe* pe = current_pe;
+  if (pe == nullptr || pe->scheduler.careful_sends_) return nullptr;
+  const Shortcut& shortcut = pe->scheduler.shortcuts.slot_of(collection);
+  if (shortcut.collection != collection || shortcut.scale == 0) return nullptr;
+  const auto to = static_cast<int>((Wide{2 * index} * shortcut.scale) >> 64);
+  Lane& lane = pe->port.recent_lane(to);
+  if (lane.peer != to || !lane.fits(size)) return nullptr;
+  ++pe->scheduler.traffic.sent;
+  std::memcpy(lane.cursor + sizeof(std::uint64_t), &collection, sizeof collection);
+  return &lane;
+}
+
+void Scheduler::flush_if_due() {
+  if (!pacing_ && !pe_.process.simulated) {
+    pacing_ = true;
+    review_flags();
+  }
+  const bool more_to_do = !port_.local().empty() || !queue_.empty() || !throttled_.empty();
+  if (more_to_do && !pe_.process.simulated && !halted_) {
+    const Duration now = pe_.transport.now();
+    if (!bundles_opened_) bundles_opened_ = now;
+    if (now - *bundles_opened_ < kOldestBundle) return;
+  }
+  bundles_opened_.reset();
+  port_.flush();
+}
+
+void Scheduler::push_back_on(int origin) {
+  if (port_.backlog() <= kLargeBacklog || origin == pe_.rank) return;
+  if (std::ranges::find(pushed_back_on_, origin) != pushed_back_on_.end()) return;
+  pushed_back_on_.push_back(origin);
+  post_at_once<&pushed_back>(pe_, origin, 1);
+}
+
+void Scheduler::pushed_back(Pe& pe, const Message& /*message*/, int change) {
+  pe.scheduler.pushes_back_ += change;
+}
+
+bool Scheduler::relent() {
+  if (port_.backlog() > kLargeBacklog / 4) return false;
+  for (const int origin : std::exchange(pushed_back_on_, {})) {
+    post_at_once<&pushed_back>(pe_, origin, -1);
+  }
+  return true;
+}
+
+bool Scheduler::release_throttled() {
+  if (port_.backlog() > kSmallBacklog || pushes_back_ > 0) return false;
+  port_.pressed = false;
+  for (Activity* activity : throttled_) activity->wake();
+  throttled_.clear();
+  return true;
+}
+
+}  // namespace amulet::detail
