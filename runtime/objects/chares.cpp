@@ -30,7 +30,7 @@ struct Seed {
   KeptBody arguments;
 };
 
-void germinate(Pe& pe, const Label& label, const Body& arguments) {
+[[gnu::always_inline]] inline void germinate(Pe& pe, const Label& label, const Body& arguments) {
   Collection& collection = *pe.service<Collections>().find(label.collection);
   const Key key(label.number);
   collection.locations->arrive(key, label.stamp);
@@ -57,7 +57,7 @@ class Seeds final : public Service, Reserve, Chore {
     return pe_.service<Collections>().spawned++ * pe_.num_pes + pe_.rank;
   }
 
-  void add(const Label& label, KeptBody arguments) {
+  [[gnu::always_inline]] void add(const Label& label, KeptBody&& arguments) {
     std::deque<Seed>& level = label.priority == 0 ? ordinary_ : prioritized_[label.priority];
     const std::size_t bytes = sizeof(Seed) + arguments.view().size();
     level.push_back({label, std::move(arguments)});
@@ -86,7 +86,7 @@ class Seeds final : public Service, Reserve, Chore {
     return ordinary_.empty() ? first : std::min(first, 0);
   }
 
-  Seed take(bool newest) {
+  [[gnu::always_inline]] Seed take(bool newest) {
     const int priority = best_priority();
     std::deque<Seed>& level = priority == 0 ? ordinary_ : prioritized_.begin()->second;
     Seed seed = std::move(newest ? level.back() : level.front());

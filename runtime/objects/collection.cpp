@@ -19,6 +19,7 @@ Collection::Collection(Collections& all, Pe& pe, Blueprint blueprint,
       class_entry(handler_with_key(this->blueprint.class_key)),
       type(class_entry.as<ObjectClass>()) {
   this->locations->members.push_back(this);
+  if (this->blueprint.kind == CollectionKind::chares) young_.resize(256);
   Shortcut& shortcut = pe.scheduler.shortcuts.slot_of(id);
   if (shortcut.collection != 0 || (id & kChareBit) != 0) return;
   const Placement& placement = *this->locations->placement;
@@ -57,6 +58,10 @@ void Collection::expect(std::span<const std::uint64_t> keys) {
 }
 
 [[gnu::noinline]] Object* Collection::find_outside_window(std::uint64_t number) const {
+  if (!young_.empty()) {
+    Object* young = young_[young_slot(Key(number))];
+    if (young != nullptr && young->key.number() == number) return young;
+  }
   const auto found = others_.find(Key(number));
   return found == others_.end() ? nullptr : found->second;
 }
@@ -77,6 +82,9 @@ void Collection::adopt(Object& object) {
   residents_.push_back(&object);
   if (Actor** slot = window_slot(object.key)) {
     *slot = &object;
+  } else if (!young_.empty()) {
+    Object* older = std::exchange(young_[young_slot(object.key)], &object);
+    if (older != nullptr) others_.emplace(older->key, older);
   } else {
     others_.emplace(object.key, &object);
   }
@@ -89,6 +97,8 @@ void Collection::forget(Object& object) {
   residents_.pop_back();
   if (Actor** slot = window_slot(object.key)) {
     *slot = nullptr;
+  } else if (!young_.empty() && young_[young_slot(object.key)] == &object) {
+    young_[young_slot(object.key)] = nullptr;
   } else {
     others_.erase(object.key);
   }

@@ -38,7 +38,12 @@ Bytes Key::bytes() const {
 
 std::uint64_t Key::hash() const { return long_key(bits_)->hash; }
 
-void Key::free_bytes(std::uint64_t bits) noexcept {
+[[gnu::noinline]] std::uint64_t Key::copy_bytes(std::uint64_t bits) {
+  const LongKey* stored = long_key(bits);
+  return Key(Bytes{reinterpret_cast<const std::byte*>(stored + 1), stored->size}).release();
+}
+
+[[gnu::noinline]] void Key::free_bytes(std::uint64_t bits) noexcept {
   free_small(long_key(bits), sizeof(LongKey) + long_key(bits)->size);
 }
 

@@ -19,7 +19,7 @@ class Key {
   Key() = default;
   explicit Key(std::uint64_t number) : bits_(number << 1) {}
   explicit Key(Bytes packed);
-  Key(const Key& other) : bits_(other.is_number() ? other.bits_ : Key(other.bytes()).release()) {}
+  Key(const Key& other) : bits_(other.is_number() ? other.bits_ : copy_bytes(other.bits_)) {}
   Key(Key&& other) noexcept : bits_(other.release()) {}
   Key& operator=(Key other) noexcept {
     std::swap(bits_, other.bits_);
@@ -60,6 +60,7 @@ class Key {
  private:
   std::uint64_t release() { return std::exchange(bits_, 0); }
   std::uint64_t hash() const;
+  static std::uint64_t copy_bytes(std::uint64_t bits);
   static void free_bytes(std::uint64_t bits) noexcept;
   static std::strong_ordering compare_bytes(const Key& a, const Key& b);
 
