@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.18)
+project(sum CXX)
+find_package(amulet 0.1 REQUIRED)
+add_executable(sum sum.cpp)
+target_link_libraries(sum amulet::amulet)
