@@ -26,7 +26,10 @@ def units(targets: list[str]) -> dict[str, list[str]]:
     found = {}
     for action in json.loads(bazel("aquery", "--output=jsonproto", query))["actions"]:
         words = action["arguments"]
-        found[words[words.index("-c") + 1]] = [
+        source = words[words.index("-c") + 1]
+        if source.endswith(".md.cpp"):  # The manual's examples leave things unused on purpose.
+            continue
+        found[source] = [
             word
             for before, word in zip(words, words[1:])
             if word not in DROPPED | DROPPED_WITH_VALUE and before not in DROPPED_WITH_VALUE

@@ -69,6 +69,7 @@ consteval std::size_t count_by_values() {
   }
 }
 
+// NOLINTBEGIN(bugprone-branch-clone): each case guards the instantiation of the next.
 template <class T, std::size_t N = 1>
 consteval std::size_t count_by_braces() {
   if constexpr (!Arity<N>::template fits<T>) {
@@ -83,6 +84,7 @@ consteval std::size_t count_by_braces() {
     return N;
   }
 }
+// NOLINTEND(bugprone-branch-clone)
 
 /// An aggregate without a base class, of 1 to `max_fields` fields.
 template <class T>

@@ -1,0 +1,6 @@
+load("//bazel:pages.bzl", "compiled_pages")
+
+compiled_pages(
+    name = "code",
+    pages = glob(["*.md"]),
+)
