@@ -281,10 +281,14 @@ void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>>
   }
   const Route route = pe.service<Routes>().choose(handling, method);
   if (route) call.receipt = carrier_of(pe).issue(route, keys->size());
+  // Until its collection has come it waits here, and so counts as backlog.
+  const std::size_t bytes = sizeof call + arguments.view().size();
+  pe.port.charge(bytes);
   pe.service<Collections>().when_known(
       collection,
-      [&pe, route, collection, keys = std::move(keys), call, priority = handling.priority,
+      [&pe, bytes, route, collection, keys = std::move(keys), call, priority = handling.priority,
        arguments = std::move(arguments)](Collection* known) {
+        pe.port.refund(bytes);
         const Message message{.target = collection, .priority = priority, .body = arguments.view()};
         if (route && known != nullptr) return send_by_route(pe, route, *known, keys, call, message);
         send_to_pes(pe, known, *keys, call, message);

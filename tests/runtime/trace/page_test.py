@@ -31,7 +31,11 @@ class Page(html.parser.HTMLParser):
                      "--disable-sync", "--enable-logging=stderr", f"--user-data-dir={folder}",
                      *(["--no-sandbox"] if os.geteuid() == 0 else []), "--dump-dom",
                      (folder / "page.html").as_uri())
-        assert result.returncode == 0 and ":CONSOLE" not in result.stderr, result.stderr
+        assert result.returncode == 0, result.stderr
+        # Chromium's own pages write to the console too.
+        complaints = [line for line in result.stderr.splitlines()
+                      if ":CONSOLE" in line and "source: chrome" not in line]
+        assert not complaints, complaints
         self.builder = ElementTree.TreeBuilder()
         self.feed(result.stdout)
         self.root = self.builder.close()
