@@ -48,6 +48,7 @@ void Collection::expect(std::span<const std::uint64_t> keys) {
   constexpr std::uint64_t kSparsest = 4;
   if (keys.empty()) return;
   residents_.reserve(keys.size());
+  slab_ = Slab(keys.size(), type.size, type.alignment);
   const std::uint64_t span = keys.back() - keys.front() + 1;
   if (span > kSparsest * keys.size()) return others_.reserve(keys.size());
   window_start_ = keys.front();
@@ -125,12 +126,14 @@ void Collection::discard(Object& object) {
   discarded_ = nullptr;
 }
 
-void* Collection::allocate_object() const {
+void* Collection::allocate_object() {
+  if (void* place = slab_.take()) return place;
   if (type.alignment <= SmallPool::kStep) return allocate_small(type.size);
   return ::operator new(type.size, std::align_val_t{type.alignment});
 }
 
-void Collection::free_object(void* memory) const {
+void Collection::free_object(void* memory) {
+  if (slab_.give_back(memory)) return;
   if (type.alignment <= SmallPool::kStep) return free_small(memory, type.size);
   ::operator delete(memory, std::align_val_t{type.alignment});
 }

@@ -11,6 +11,7 @@
 #include "amulet/runtime/objects/blueprint.hpp"
 #include "amulet/runtime/objects/locations.hpp"
 #include "amulet/runtime/objects/object_class.hpp"
+#include "amulet/runtime/objects/slab.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
 
 namespace amulet::detail {
@@ -63,8 +64,8 @@ class Collection : public Identity {
   /// Destroys the copy that stays behind when an object migrates, or when the job ends.
   void discard(Object& object);
 
-  void* allocate_object() const;
-  void free_object(void* memory) const;
+  void* allocate_object();
+  void free_object(void* memory);
 
   /// "Tile[3,5]".
   std::string name_of(const Key& key) const;
@@ -93,6 +94,7 @@ class Collection : public Identity {
   std::vector<Object*> young_;
   boost::unordered_flat_map<Key, Object*> others_;
   std::vector<Object*> residents_;
+  Slab slab_;
   const Object* discarded_ = nullptr;
 };
 

@@ -6,6 +6,30 @@ namespace {
 using namespace amulet;
 using namespace test;
 
+/// A few hundred of these make a PE use a slab.
+struct Boulder : Element<Boulder> {
+  Boulder() { weight.fill(my_index()); }
+  void pup(auto& p) { p | weight; }
+  void roll() { migrate((my_pe() + 1) % num_pes()); }
+  int intact() const {
+    return std::ranges::count(weight, my_index()) == std::ssize(weight) ? 1 : 0;
+  }
+
+  std::array<int, 4096> weight{};
+};
+
+TEST_CASE("the places of a large array's leavers are taken by arrivals, and nothing overlaps") {
+  everywhere(
+      []() -> Task<> {
+        const int count = 300 * num_pes();
+        const auto boulders = Array<Boulder>::create(count);
+        for (int turn = 0; turn < 2; ++turn) co_await boulders.call<&Boulder::roll>();
+        CHECK(co_await boulders.reduce<&Boulder::intact>(op::sum) == count);
+        co_await boulders.destroy();
+      },
+      2, false);
+}
+
 struct Nomad : Element<Nomad> {
   void pup(auto& p) { p | seen | diary; }
   void before_migration() { diary.push_back(fmt::format("leaves {}", my_pe())); }
