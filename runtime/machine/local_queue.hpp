@@ -12,7 +12,7 @@ namespace amulet::detail {
 
 class LocalQueue {
  public:
-  static constexpr std::size_t kChunkBytes = std::size_t{16} * 1024;
+  static constexpr std::size_t kChunkBytes = std::size_t{32} * 1024;
 
   Lane lane;
 

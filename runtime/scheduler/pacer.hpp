@@ -24,6 +24,12 @@ class Pacer {
     std::uint8_t short_runs = 0;
     bool sends_many = false;
 
+    /// Uses up one of the runs that need no clock, if any is left.
+    bool runs_untimed() {
+      if (untimed_runs == 0) return false;
+      --untimed_runs;
+      return true;
+    }
     bool known_short() const { return short_runs == kShortRunsToTrust; }
   };
 

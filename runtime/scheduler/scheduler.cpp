@@ -15,6 +15,7 @@
 namespace amulet::detail {
 namespace {
 
+constexpr std::size_t kCacheLine = 64;
 constexpr int kRingBatch = 256;
 constexpr int kLocalBatch = 64;
 constexpr int kPacketBatch = 8;
@@ -96,10 +97,14 @@ void Scheduler::enqueue(const Message& message) {
   if (actor == nullptr) return false;
   ++traffic.received;
   priority_ = 0;
-  enter(actor, method);
+  const bool unwatched =
+      !watched_ || (pacing_ && observers_.empty() && pacer_.habit_of(id).runs_untimed());
+  context_ = {actor, &method};
+  if (!unwatched) began();
   method.invoke(*actor, {{record.in + record::kHeaderBytes,
                           record::size_of(record.word) - record::kHeaderBytes}});
-  leave();
+  if (!unwatched) ended();
+  context_ = {};
   if (has_sequel_) run_sequel();
   return true;
 }
@@ -115,7 +120,13 @@ void Scheduler::enqueue(const Message& message) {
 /// It does not throw, so that the control messages behind this one in its bundle still run.
 [[gnu::always_inline]] inline void Scheduler::accept(const record::Unread& record) {
   try {
-    if (!take_shortcut(record)) accept_message(record);
+    if (take_shortcut(record)) return;
+    // Its later lines are in the sender's cache too, and these misses can overlap.
+    const std::size_t size = std::min(record::size_of(record.word), kPrefetchBytes);
+    for (std::size_t at = kCacheLine; at < size; at += kCacheLine)
+      __builtin_prefetch(record.in + at);
+    __builtin_prefetch(record.in + size);
+    accept_message(record);
   } catch (...) {
     unwound();
   }
@@ -163,9 +174,7 @@ void Scheduler::began() {
   if (std::exchange(idle_, false)) port_.trace({Tracepoint::Kind::busy});
   if (pacing_) {
     Pacer::Habit& habit = pacer_.habit_of(context_.method->id);
-    if (habit.untimed_runs > 0) {
-      --habit.untimed_runs;
-    } else {
+    if (!habit.runs_untimed()) {
       if (!habit.known_short()) {
         port_.flush();
         eager_sends_ = habit.sends_many ? 0 : Pacer::kEagerMessages;
