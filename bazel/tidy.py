@@ -39,7 +39,9 @@ def units(targets: list[str]) -> dict[str, list[str]]:
 
 def main() -> int:
     targets = sys.argv[1:] or ["//..."]
-    bazel("build", "--show_result=0", *targets)  # For the generated sources and header links.
+    # Makes the generated sources and the links to headers, and compiles nothing.
+    bazel("build", "--show_result=0", "--output_groups=compilation_prerequisites_INTERNAL_",
+          *targets)
     execution_root = bazel("info", "execution_root").strip()
     found = units(targets)
 

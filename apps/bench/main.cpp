@@ -29,7 +29,8 @@ constexpr std::array kWorkloads{
 
 int usage(std::string_view problem) {
   fmt::print(stderr, "bench: {}\nThe workloads are:\n", problem);
-  for (const Workload& each : kWorkloads) fmt::print(stderr, "  {} {}\n", each.name, each.parameters);
+  for (const Workload& each : kWorkloads)
+    fmt::print(stderr, "  {} {}\n", each.name, each.parameters);
   return 2;
 }
 

@@ -105,8 +105,9 @@ int main(int argc, char** argv) {
   } else {
     code = 2;
     if (rank == 0) {
-      fmt::print(stderr, "mpi_bench needs two processes, and one of: pingpong BYTES TRIPS, "
-                         "flood ELEMENTS MESSAGES, allreduce 2 ROUNDS\n");
+      fmt::print(stderr,
+                 "mpi_bench needs two processes, and one of: pingpong BYTES TRIPS, "
+                 "flood ELEMENTS MESSAGES, allreduce 2 ROUNDS\n");
     }
   }
   MPI_Finalize();

@@ -21,7 +21,8 @@ class Nomad : public amulet::Element<Nomad> {
   }
   void move() {
     if (left_-- > 0) return migrate((amulet::my_pe() + 1) % amulet::num_pes());
-    const bool intact = std::ranges::count(state_, static_cast<char>(my_index())) == std::ssize(state_);
+    const bool intact =
+        std::ranges::count(state_, static_cast<char>(my_index())) == std::ssize(state_);
     contribute(amulet::op::logical_and, intact && amulet::my_pe() == last_pe_, done_);
   }
   void after_migration() { self().send<&Nomad::move>(); }

@@ -52,9 +52,10 @@ class Ledger {
     const auto entry = std::ranges::lower_bound(later_, generation, {}, &Entry::first);
     if (entry == later_.end() || entry->first != generation) {
       later_.insert(entry, {generation, count});
-    } else if ((entry->second += count) == 0) {
-      later_.erase(entry);
+      return;
     }
+    entry->second += count;
+    if (entry->second == 0) later_.erase(entry);
   }
 
   std::int64_t first_ = 0;

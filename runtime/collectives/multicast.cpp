@@ -187,14 +187,13 @@ void run_on_members(Pe& pe, Collection* collection, const Message& message, cons
     return visit->end_frame();
   }
   Payload payload(handler_with_id(call.method), KeptBody(message.body));
-  auto last = keys.end();
-  while (last != keys.begin() && collection->find(*--last) == nullptr) {
-  }
+  const auto last = std::find_if(keys.rbegin(), keys.rend(),
+                                 [&](const Key& key) { return collection->find(key) != nullptr; });
   for (const Key& key : keys) {
     all.grant_wishes();
     if (pe.scheduler.halted()) return;
     if (Object* member = collection->find(key)) {
-      payload.run(pe, *member, visit, &key == &*last);
+      payload.run(pe, *member, visit, last != keys.rend() && &key == &*last);
       redeem(pe, call.receipt, 1);
       continue;
     }

@@ -51,8 +51,8 @@ consteval Handler::Invoke invoke_of() {
 
 /// Naming this registers `Entry`, which has `Label`, `run`, `table`, and perhaps `invoke`.
 template <class Entry>
-inline Handler handler_of{typeid(Entry), typeid(typename Entry::Label), Entry::run, &Entry::table,
-                          invoke_of<Entry>()};
+inline Handler handler_of{typeid(Entry), typeid(typename Entry::Label), Entry::run,
+                          static_cast<const void*>(&Entry::table), invoke_of<Entry>()};
 
 /// Every handler, by id. The first call numbers them, and throws if two have one identity.
 std::span<const Handler* const> all_handlers();

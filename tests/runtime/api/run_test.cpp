@@ -22,7 +22,7 @@ std::string captured(std::FILE* stream, const std::function<void()>& action) {
   dup2(original, fileno(stream));
   close(original);
   std::string text(lseek(fileno(file), 0, SEEK_END), 0);
-  std::rewind(file);
+  REQUIRE(std::fseek(file, 0, SEEK_SET) == 0);
   text.resize(std::fread(text.data(), 1, text.size(), file));
   std::fclose(file);
   return text;
