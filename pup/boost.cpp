@@ -111,6 +111,7 @@ class Reader final : public Kept, std::streambuf {
     const std::size_t size = header_ & size_mask;
     if (size > chunk_capacity) fail_unpack(in_->subject(), "the input is corrupt: a bad length");
     rest_ = {reinterpret_cast<const char*>(in_->borrow(size)), size};
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the header holds the size.
     if (sum != checksum(header_, rest_.data())) {
       fail_unpack(in_->subject(), "the input is corrupt: its checksum does not match");
     }

@@ -31,7 +31,7 @@ struct Node : amulet::Branch<Node> {
 /// Under mpirun only the first process's copy has the text, since only it may read the file.
 std::string saved(const std::string& text) {
   const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
-  const std::string path = std::string(std::getenv("TEST_TMPDIR")) + "/comlib.toml";
+  std::string path = std::string(std::getenv("TEST_TMPDIR")) + "/comlib.toml";
   if (rank != nullptr && std::string(rank) != "0") return path + ".absent";
   std::ofstream(path, std::ios::binary) << text;
   return path;
