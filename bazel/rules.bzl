@@ -6,7 +6,11 @@ COPTS = ["-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers"]
 
 def _join_impl(ctx):
     joined = ctx.actions.declare_file(ctx.label.name + ".cpp")
-    lines = ['#include "%s"  // NOLINT(bugprone-suspicious-include)\n' % f.path for f in ctx.files.srcs]
+
+    # Relative to this repository, which is what is on the include path when another depends on it.
+    root = ctx.label.workspace_root
+    paths = [f.path[len(root) + 1:] if root and f.is_source else f.path for f in ctx.files.srcs]
+    lines = ['#include "%s"  // NOLINT(bugprone-suspicious-include)\n' % path for path in paths]
     ctx.actions.write(joined, "".join(lines))
     return [DefaultInfo(files = depset([joined]))]
 
