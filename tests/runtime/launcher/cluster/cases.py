@@ -134,6 +134,9 @@ class RightAnswers:
 class Recovery:
     """A job that is broken after its first checkpoint."""
 
+    def unbroken_long_run(self):
+        return unbroken_answer(*self.long_run, "--checkpoint", "unbroken")
+
     def start_long_run(self, *launcher):
         job = self.start(*launcher, "+p6", "++ppn", "2", *self.long_run, "--checkpoint", "saved")
         wait_for(lambda: Path("saved/manifest").exists() or job.process.poll() is not None,
@@ -151,7 +154,7 @@ class Recovery:
         self.notices(job, text)
         self.finish(job)
         self.assertIn("retry 1 of 1: from saved, with 4 PEs in 2 processes on 2 hosts", job.err)
-        self.assertEqual(answer(job.out), unbroken_answer(*self.long_run))
+        self.assertEqual(answer(job.out), self.unbroken_long_run())
 
     def test_a_killed_process_is_retried_without_its_host(self):
         job = self.start_long_run("amuletrun", "++nodelist", "nodes", "--retry", "1")
@@ -171,7 +174,7 @@ class Recovery:
         self.batch_output(job_id, code=75)
         output = self.batch_output(self.submitted("sbatch", "job.sh"))
         self.assertIn("resuming from saved", output)
-        self.assertEqual(answer(output), unbroken_answer(*self.long_run))
+        self.assertEqual(answer(output), self.unbroken_long_run())
 
 
 class Heat(RightAnswers, Recovery, Case):
