@@ -33,11 +33,11 @@ void relax_cpu() {
 #endif
 }
 
-Placement place_pes(const MpiJob* job, int pes, const std::string& pemap) {
+CpuPlacement place_pes(const MpiJob* job, int pes, const std::string& pemap) {
   const CpuSet mine = allowed_cpus();
   if (job == nullptr) return place({&mine, 1}, 0, pes, pemap);
   const std::vector<CpuSet> allowed = job->host().all_gather_one(mine);
-  Placement placement;
+  CpuPlacement placement;
   job->all().fail_together([&] { placement = place(allowed, job->host().rank(), pes, pemap); });
   return placement;
 }
@@ -180,7 +180,7 @@ class RealMachine final : public Machine {
   int local_pes_;
   int first_pe_;
   std::size_t chunk_bytes_;
-  Placement placement_;
+  CpuPlacement placement_;
   Topology topology_;
   std::vector<Mailbox> mailboxes_;
   std::unique_ptr<RingMemory> rings_;

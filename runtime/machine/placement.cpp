@@ -110,7 +110,7 @@ std::vector<std::size_t> parse_pemap(std::string_view pemap) {
 }
 
 void follow_pemap(std::string_view pemap, std::size_t first, std::size_t host_pes,
-                  Placement& placement) {
+                  CpuPlacement& placement) {
   const std::vector<std::size_t> list = parse_pemap(pemap);
   if (list.size() < host_pes) {
     throw Error(fmt::format("+pemap {} has places for {} of the {} PEs on a host", pemap,
@@ -163,10 +163,10 @@ ScopedBinding::~ScopedBinding() {
   if (before_) bind_to(*before_);
 }
 
-Placement place(std::span<const CpuSet> allowed, int process, int pes, std::string_view pemap) {
+CpuPlacement place(std::span<const CpuSet> allowed, int process, int pes, std::string_view pemap) {
   const CpuSet& mine = allowed[process];
   const auto local = static_cast<std::size_t>(pes);
-  Placement placement{std::vector<CpuSet>(local), std::vector<int>(local)};
+  CpuPlacement placement{std::vector<CpuSet>(local), std::vector<int>(local)};
   Hardware hardware;
 
   if (pemap.empty() || pemap == "none") {

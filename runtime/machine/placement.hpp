@@ -28,7 +28,7 @@ class ScopedBinding {
   std::optional<CpuSet> before_;
 };
 
-struct Placement {
+struct CpuPlacement {
   std::vector<CpuSet> cpus;     ///< For each PE of the process; empty to leave it unbound.
   std::vector<int> numa_nodes;  ///< For each PE; 0 if it may run on several.
   bool crowded = false;         ///< PEs outnumber the CPUs that they share.
@@ -36,6 +36,6 @@ struct Placement {
 
 /// Places the `pes` of one `process` of this host, given the CPUs `allowed` to each of the host's
 /// processes. Throws Error for a bad `pemap`.
-Placement place(std::span<const CpuSet> allowed, int process, int pes, std::string_view pemap);
+CpuPlacement place(std::span<const CpuSet> allowed, int process, int pes, std::string_view pemap);
 
 }  // namespace amulet::detail

@@ -258,12 +258,12 @@ TEST_CASE("PEs are bound only where no other job can be in the way") {
   const ScopedVariable host("HWLOC_SYNTHETIC", "package:2 numa:1 core:4 pu:2");
   const CpuSet all = 0xffff;
 
-  const Placement on_cores = place(Masks{all, all}, 1, 4, "");
+  const CpuPlacement on_cores = place(Masks{all, all}, 1, 4, "");
   CHECK(on_cores.cpus == Masks{0x300, 0xc00, 0x3000, 0xc000});
   CHECK(on_cores.numa_nodes == std::vector{1, 1, 1, 1});
   CHECK(!on_cores.crowded);
 
-  const Placement on_cpus = place(Masks{0x3c0}, 0, 4, "");
+  const CpuPlacement on_cpus = place(Masks{0x3c0}, 0, 4, "");
   CHECK(on_cpus.cpus == Masks{0x40, 0x80, 0x100, 0x200});
   CHECK(on_cpus.numa_nodes == std::vector{0, 0, 1, 1});
 
@@ -276,7 +276,7 @@ TEST_CASE("PEs are bound only where no other job can be in the way") {
   CHECK(place(Masks{0x0f, 0x3c}, 0, 2, "").cpus == Masks(2));
   CHECK(place(Masks{all}, 0, 8, "none").cpus == Masks(8));
 
-  const Placement crowd = place(Masks{3, 3}, 0, 2, "");
+  const CpuPlacement crowd = place(Masks{3, 3}, 0, 2, "");
   CHECK(crowd.cpus == Masks(2));
   CHECK(crowd.crowded);
 }
