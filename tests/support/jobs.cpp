@@ -14,6 +14,7 @@
 namespace test {
 
 std::vector<std::uint64_t> seeds(std::uint64_t count) {
+  if (count == 0) return {};  // The test is for real threads and processes only.
   std::uint64_t first = 0;
   if (const char* range = std::getenv("AMULET_TEST_SEEDS")) {
     char colon = 0;
