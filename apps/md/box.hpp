@@ -67,8 +67,9 @@ struct Box {
   friend bool operator==(const Box&, const Box&) = default;
 
   double length() const { return lattice_cells * kLatticeEdge; }
-  /// As many along a side as leaves every atom's neighbours in the adjacent cells.
-  int cells() const { return static_cast<int>(length() / kListRange); }
+  /// Along a side. Any wider than `kListRange` would leave every atom's neighbours in the adjacent
+  /// cells, but these hold over a hundred atoms, so that a message is worth its cost.
+  int cells() const { return std::max(lattice_cells / 3, 1); }
 
   /// From `cell` to the one that holds `position`, if that is the same or adjacent.
   std::optional<Place> offset_to(const Vec& position, const Place& cell) const {

@@ -100,7 +100,9 @@ amulet::Task<std::vector<amulet::BalanceReport>> advance(Run& run, const Outputs
   const bool saving = !outputs.checkpoint.empty();
   const auto until = [&](std::int64_t interval) { return interval - run.step % interval; };
   while (run.step < run.steps) {
-    if (run.step % kStepsBetweenBalancings == 0) reports.push_back(co_await amulet::balance());
+    if (run.step != 0 && run.step % kStepsBetweenBalancings == 0) {
+      reports.push_back(co_await amulet::balance());
+    }
     std::int64_t count =
         std::min({run.steps - run.step, until(outputs.rows_every), until(kStepsBetweenBalancings)});
     if (saving) count = std::min(count, until(outputs.every));

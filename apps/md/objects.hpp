@@ -38,8 +38,10 @@ class Pair : public amulet::Element<Pair, PairIndex> {
   }
   void pup(auto& p) { p | cells_ | shift_ | neighbours_; }
 
-  /// Each of the two cells calls this once a step, and gets the forces on its own atoms.
+  /// Each of the two cells calls this once a step, and gets the forces on its own atoms. If the
+  /// last listing found no neighbours, neither waits for the other, so an empty cell need not call.
   amulet::Task<Forces> interact(Place caller, const std::vector<Vec>& positions, bool relist) {
+    if (!relist && neighbours_.empty()) co_return Forces{std::vector<Vec>(positions.size())};
     if (cells_[0] == cells_[1]) {
       auto [first, second] = compute(positions, positions, relist);
       for (std::size_t i = 0; i < positions.size(); ++i) first.on_atoms[i] += second.on_atoms[i];
@@ -125,7 +127,7 @@ class Cell : public amulet::Element<Cell, Place> {
       for (Atom& atom : atoms_) atom.position += kTimeStep * atom.velocity;
       const bool relist = step % kStepsBetweenLists == 0;
       if (relist) co_await trade_atoms(step);
-      co_await find_forces(relist);
+      if (relist || !atoms_.empty()) co_await find_forces(relist);
       half_kick();
     }
   }

@@ -1,8 +1,10 @@
 #!/usr/bin/env python3
 """md, against the rows that LAMMPS prints for its melt example."""
 
+import json
 import re
 import unittest
+from pathlib import Path
 
 from support import AppTest
 
@@ -32,7 +34,7 @@ class MdTest(AppTest):
         self.assertEqual(rows(self.launch("+p2 --steps 50")), MELT)
 
     def test_a_box_so_small_that_cells_neighbour_themselves_has_the_crystals_energy(self):
-        for cells in [2, 4]:
+        for cells in [2, 6]:
             with self.subTest(cells):
                 words = f"--cells {cells} --temperature 1 --steps 60 --print-every 60"
                 found = rows(self.run_app(words))
@@ -41,9 +43,15 @@ class MdTest(AppTest):
                 self.assertEqual(rows(self.run_app(f"{words} +p3 +simulate 1 +chaos 1")), found)
 
     def test_a_droplet_moves_alike_with_and_without_balancing(self):
-        alone = rows(self.run_app("--droplet --cells 7 --steps 50 +balancer none"))
+        alone = rows(self.run_app("--droplet --cells 12 --steps 50 +balancer none"))
         self.assertEqual(alone[0][0], 0.7)
-        self.assertEqual(rows(self.run_app("--droplet --cells 7 --steps 50 +p2")), alone)
+        self.assertEqual(rows(self.run_app("--droplet --cells 12 --steps 50 +p2")), alone)
+
+    def test_the_droplets_figures_show_the_imbalance_and_its_cure(self):
+        self.run_app("--droplet --cells 15 --steps 81 +p4 +simulate 1 +stats-json figures.json")
+        first, second = json.loads(Path("figures.json").read_bytes())["balancings"]
+        self.assertGreater(first["imbalance_before"], 1.5)
+        self.assertLess(second["imbalance_before"], 1.1)
 
     def test_a_run_resumes_on_another_pe_count_between_two_listings(self):
         self.run_app("--steps 30 --checkpoint saved --every 15 "
