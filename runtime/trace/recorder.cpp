@@ -1,8 +1,11 @@
 // What happens at each event while +stats, +trace or +report is on.
 #include "amulet/runtime/trace/recorder.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
+#include <memory>
 #include <utility>
 
 #include "amulet/runtime/machine/buffer_pool.hpp"
@@ -20,8 +23,6 @@ constexpr std::size_t kMostBalancings = 64;
 constexpr std::size_t kMostRegionNames = 256;
 constexpr std::size_t kLongestRegionName = 200;
 constexpr std::string_view kOtherRegions = "(other regions)";
-/// A mark is its PE, plus 1, above this many bits that count the PE's messages.
-constexpr int kMarkCountBits = 39;
 /// Set in the mark of a message that has not left the PE that sent it.
 constexpr std::uint64_t kAtOrigin = std::uint64_t{1} << 63;
 
@@ -30,6 +31,14 @@ std::string_view shortened(std::string_view name) {
   std::size_t size = std::min(name.size(), kLongestRegionName);
   while (size != 0 && size < name.size() && (name[size] & 0xc0) == 0x80) --size;
   return name.substr(0, size);
+}
+
+/// Taking a fault for every 4 KiB would cost more than recording the events that fill them.
+void prefer_huge_pages(std::vector<TraceEvent>& events) {
+  constexpr std::size_t kPage = std::size_t{2} << 20;
+  void* start = events.data();
+  std::size_t bytes = events.capacity() * sizeof(TraceEvent);
+  if (std::align(kPage, kPage, start, bytes)) madvise(start, bytes / kPage * kPage, MADV_HUGEPAGE);
 }
 
 }  // namespace
@@ -51,14 +60,30 @@ Recorder::Recorder(Pe& pe, std::size_t most_events)
   recording_.flows.resize(((pe.num_pes - 1) >> group_shift_) + 1);
   recording_.sizes.resize(kSizeClasses);
   recording_.events.reserve(most_events);
+  prefer_huge_pages(recording_.events);
   figures_.wanted = true;
   pe.scheduler.observe(*this);
   pe.port.tracer = this;
 }
 
-inline void Recorder::log(const TraceEvent& event) {
-  if (recording_.events.size() < most_events_) return recording_.events.push_back(event);
-  recording_.events[next_overwritten_] = event;
+/// No two readings are equal, as viewers cannot tell the order of events at one time, and stack
+/// them. A simulated clock, which stands still in a method, is moved on to keep up.
+inline std::int64_t Recorder::now() {
+  const std::int64_t time = pe_.transport.now().count();
+  if (time > last_reading_) [[likely]] {
+    return last_reading_ = time;
+  }
+  pe_.transport.spend(Duration(1));
+  return ++last_reading_;
+}
+
+[[gnu::always_inline]] inline void Recorder::log(const TraceEvent& event) {
+  std::vector<TraceEvent>& events = recording_.events;
+  if (events.size() < most_events_) {
+    events.emplace_back() = event;
+    return;
+  }
+  events[next_overwritten_] = event;
   if (++next_overwritten_ == most_events_) next_overwritten_ = most_events_ / 2;
   ++recording_.dropped;
 }
@@ -72,7 +97,7 @@ inline MethodTally& Recorder::tally_of(HandlerId handler) {
   return recording_.methods[slot - 1];
 }
 
-inline void Recorder::spread(std::int64_t Usage::* share, std::int64_t time) {
+[[gnu::noinline]] void Recorder::spread(std::int64_t Usage::* share, std::int64_t time) {
   Timeline& timeline = recording_.timeline;
   while (std::cmp_greater_equal(time >> timeline.shift, kTimeBins)) timeline.coarsen();
   for (std::int64_t from = since_; from < time;) {
@@ -81,6 +106,8 @@ inline void Recorder::spread(std::int64_t Usage::* share, std::int64_t time) {
     timeline.bins[bin].*share += until - from;
     from = until;
   }
+  bin_ = &timeline.bins[time >> timeline.shift];
+  bin_end_ = ((time >> timeline.shift) + 1) << timeline.shift;
 }
 
 inline void Recorder::end_run(std::int64_t time) {
@@ -89,16 +116,20 @@ inline void Recorder::end_run(std::int64_t time) {
   ++(run_.kind == TraceEvent::Kind::call ? tally.calls : tally.resumptions);
   tally.time += run_.amount;
   tally.longest = std::max(tally.longest, run_.amount);
-  ++runs_;
   if (tracing()) log(run_);
 }
 
 /// A method that throws has no `ended`, so any change of state ends it.
 inline void Recorder::change_to(State state, std::int64_t time) {
-  // Another host's clock, which ours follows, may have started a little later.
-  time = std::max(time, since_);
   if (state_ == State::busy) end_run(time);
-  if (state_ != State::idle) spread(state_ == State::busy ? &Usage::busy : &Usage::runtime, time);
+  if (state_ != State::idle) {
+    const auto share = state_ == State::busy ? &Usage::busy : &Usage::runtime;
+    if (time < bin_end_) {
+      bin_->*share += time - since_;
+    } else {
+      spread(share, time);
+    }
+  }
   state_ = state;
   since_ = time;
 }
@@ -120,6 +151,24 @@ void Recorder::ended(const Context& context) {
   change_to(State::runtime, now());
 }
 
+/// For a message that has been sent before. Returns whether it now leaves this PE.
+[[gnu::noinline]] bool Recorder::count_resending(int pe, Message& message, std::uint64_t bytes) {
+  const std::uint64_t mark = message.mark & ~kAtOrigin;
+  if (mark == arrived_mark_) arrived_mark_ = 0;
+  if (pe == pe_.rank) return false;
+  if (mark != message.mark && std::cmp_equal(sender_of(mark), pe_.rank)) {
+    // It only waited here, for its array to be created, say. This is its first real hop.
+    Flow& own = recording_.flows[pe_.rank >> group_shift_];
+    own.all.remove(bytes);
+    own.direct.remove(bytes);
+    recording_.flows[pe >> group_shift_].direct.add(bytes);
+  } else {
+    recording_.forwarded.add(bytes);
+  }
+  message.mark = mark;
+  return true;
+}
+
 void Recorder::sending(int pe, Message& message) {
   if (message.control) return;
   const bool direct = is_direct(pe_.scheduler.handler(message.handler));
@@ -132,24 +181,11 @@ void Recorder::sending(int pe, Message& message) {
     tally_of(message.handler).sent.add(bytes);
     recording_.sizes[std::min<std::size_t>(std::bit_width(bytes), kSizeClasses - 1)].add(bytes);
     if (direct) flow.direct.add(bytes);
-  } else {
-    if ((message.mark & ~kAtOrigin) == arrived_mark_) arrived_mark_ = 0;
-    if (pe == pe_.rank) return;
-    const bool at_origin =
-        message.mark >> kMarkCountBits == (last_mark_ | kAtOrigin) >> kMarkCountBits;
-    message.mark &= ~kAtOrigin;
-    if (at_origin) {
-      // It only waited here, for its array to be created, say. This is its first real hop.
-      Flow& own = recording_.flows[pe_.rank >> group_shift_];
-      own.all.remove(bytes);
-      own.direct.remove(bytes);
-      flow.direct.add(bytes);
-    } else {
-      recording_.forwarded.add(bytes);
-    }
+  } else if (!count_resending(pe, message, bytes)) {
+    return;
   }
   flow.all.add(bytes);
-  sent_to_[pe] = true;
+  if (pe != pe_.rank) sent_to_[pe] = true;
   if (!tracing()) return;
   log({.kind = again ? TraceEvent::Kind::forward : TraceEvent::Kind::send,
        .name = message.handler,
@@ -167,10 +203,11 @@ inline void Recorder::thin_balancings() {
 }
 
 void Recorder::received(const Message& message) {
-  thin_balancings();
   if (state_ != State::runtime) change_to(State::runtime, now());
   arrived_mark_ = message.mark & ~kAtOrigin;
-  if (!tracing() || message.mark == 0 || is_direct(pe_.scheduler.handler(message.handler))) return;
+  if (is_direct(pe_.scheduler.handler(message.handler))) return;
+  thin_balancings();
+  if (!tracing() || message.mark == 0) return;
   log({.kind = TraceEvent::Kind::receive,
        .name = message.handler,
        .peer = message.from,
@@ -226,7 +263,7 @@ std::size_t Recorder::open_region(std::string_view name) {
   const std::size_t slot = free_regions_.back();
   free_regions_.pop_back();
   const std::uint16_t number = region_number(shortened(name));
-  open_regions_[slot] = {.start = now(), .run = runs_, .name = number, .open = true};
+  open_regions_[slot] = {.start = now(), .name = number, .open = true};
   return slot;
 }
 
@@ -243,7 +280,7 @@ void Recorder::end_region(OpenRegion& region, std::int64_t time) {
   tally.time += elapsed;
   tally.longest = std::max(tally.longest, elapsed);
   if (!tracing()) return;
-  const bool nests = region.run == runs_ && state_ == State::busy && region.start >= run_.time;
+  const bool nests = state_ == State::busy && region.start > run_.time;
   log({.kind = nests ? TraceEvent::Kind::region : TraceEvent::Kind::spanning_region,
        .name = region.name,
        .time = region.start,
@@ -252,23 +289,31 @@ void Recorder::end_region(OpenRegion& region, std::int64_t time) {
 
 void Recorder::name_objects() {
   auto& collections = pe_.service<Collections>();
-  for (const TraceEvent& event : recording_.events) {
-    const std::pair object(event.collection, event.index);
-    if (event.collection == 0 || recording_.object_names.contains(object)) continue;
-    if (const Collection* collection = collections.find(event.collection)) {
-      recording_.object_names[object] = collection->name_of(Key(event.index));
+  boost::unordered_flat_map<std::pair<std::uint64_t, std::uint64_t>, std::size_t> places;
+  std::vector<std::string>& names = recording_.object_names;
+  for (TraceEvent& event : recording_.events) {
+    if (event.collection == 0) continue;
+    auto place = places.find({event.collection, event.index});
+    if (place == places.end()) {
+      const Collection* collection = collections.find(event.collection);
+      if (collection == nullptr) {
+        event.collection = 0;
+        continue;
+      }
+      place = places.emplace(std::pair(event.collection, event.index), names.size()).first;
+      names.push_back(collection->name_of(Key(event.index)));
     }
+    event.index = place->second;
   }
 }
 
 Recording Recorder::take() {
   close();
   if (state_ != State::idle) change_to(State::idle, now());
+  recording_.end = last_reading_;
   for (OpenRegion& region : open_regions_) {
-    if (region.open) end_region(region, since_);
+    if (region.open) end_region(region, recording_.end);
   }
-  recording_.end = since_;
-  sent_to_[pe_.rank] = false;
   recording_.peers = std::count(sent_to_.begin(), sent_to_.end(), true);
   recording_.queue_high_water = pe_.port.high_water();
   thin_balancings();

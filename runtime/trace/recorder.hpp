@@ -30,7 +30,6 @@ class Recorder final : public Service, public Tracer, Observer {
 
   struct OpenRegion {
     std::int64_t start = 0;
-    std::uint64_t run = 0;  ///< `runs_` as it began.
     std::uint16_t name = 0;
     bool open = false;
   };
@@ -43,9 +42,10 @@ class Recorder final : public Service, public Tracer, Observer {
   void trace(const Tracepoint& point) override;
   void close() override { pe_.port.tracer = nullptr; }
 
-  std::int64_t now() const { return pe_.transport.now().count(); }
+  std::int64_t now();
   void change_to(State state, std::int64_t time);
   void spread(std::int64_t Usage::* share, std::int64_t time);
+  bool count_resending(int pe, Message& message, std::uint64_t bytes);
   void end_run(std::int64_t time);
   void end_region(OpenRegion& region, std::int64_t time);
   MethodTally& tally_of(HandlerId handler);
@@ -62,8 +62,10 @@ class Recorder final : public Service, public Tracer, Observer {
   Recording recording_;
   State state_ = State::idle;
   std::int64_t since_ = 0;
+  std::int64_t last_reading_ = 0;
+  Usage* bin_ = nullptr;  ///< The timeline's last bin to have been added to.
+  std::int64_t bin_end_ = 0;
   TraceEvent run_;  ///< The method that is running, or that ran last.
-  std::uint64_t runs_ = 0;
   std::uint64_t last_mark_;
   std::uint64_t arrived_mark_ = 0;  ///< Of a message that has yet to make a method run.
   std::size_t next_overwritten_;

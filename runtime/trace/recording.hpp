@@ -69,6 +69,10 @@ struct Flow {
   Volume direct;  ///< The first hop of each `send` or `call` to one object.
 };
 
+/// A message's mark is its sender, plus 1, above this many bits that count the sender's messages.
+inline constexpr int kMarkCountBits = 39;
+inline std::size_t sender_of(std::uint64_t mark) { return (mark >> kMarkCountBits) - 1; }
+
 struct TraceEvent {
   enum class Kind : std::uint8_t {
     call,
@@ -90,11 +94,10 @@ struct TraceEvent {
   std::int64_t time = 0;
   std::int64_t amount = 0;  ///< The duration of the first four kinds, and else bytes.
   std::uint64_t mark = 0;
-  std::uint64_t collection = 0;  ///< With `index`, the object that ran; or 0.
-  std::uint64_t index = 0;
+  std::uint64_t collection = 0;  ///< Of the object that ran, or 0.
+  std::uint64_t index = 0;       ///< Its key; in a finished recording, its place in `object_names`.
 
-  bool lasts() const { return kind <= Kind::spanning_region; }
-  std::int64_t end() const { return lasts() ? time + amount : time; }
+  std::int64_t end() const { return kind <= Kind::spanning_region ? time + amount : time; }
 };
 
 struct Recording {
@@ -117,7 +120,7 @@ struct Recording {
 
   std::vector<TraceEvent> events;  ///< In the order of their ends.
   std::uint64_t dropped = 0;       ///< From the middle of `events`.
-  std::map<std::pair<std::uint64_t, std::uint64_t>, std::string> object_names;
+  std::vector<std::string> object_names;
 };
 
 /// Pictures of many PEs show groups of 2 to this power.

@@ -4,9 +4,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/unordered/unordered_flat_map.hpp>
-#include <iterator>
-#include <tuple>
+#include <charconv>
+#include <concepts>
+#include <cstring>
+#include <vector>
 
 #include "amulet/runtime/trace/json_text.hpp"
 #include "amulet/runtime/trace/wording.hpp"
@@ -20,81 +21,149 @@ std::string as_json(std::string_view text) {
   return json.text();
 }
 
-/// The format's unit is the microsecond.
-std::string microseconds(std::int64_t nanoseconds) {
-  nanoseconds = std::max<std::int64_t>(nanoseconds, 0);
-  return fmt::format("{}.{:03}", nanoseconds / 1000, nanoseconds % 1000);
-}
+/// Prints pieces of text and numbers, many times as fast as a format string for each event would.
+class EventPrinter {
+ public:
+  /// Printed in microseconds, the format's unit.
+  struct Nanoseconds {
+    std::int64_t count;
+  };
+  struct Hexadecimal {
+    std::uint64_t value;
+  };
 
+  explicit EventPrinter(OutputFile& file) : file_(file) {}
+
+  [[gnu::always_inline]] void operator()(const auto&... pieces) { (print(pieces), ...); }
+
+  void flush() {
+    file_.write({buffer_.data(), cursor_});
+    cursor_ = buffer_.data();
+  }
+
+ private:
+  static constexpr std::size_t kBufferBytes = std::size_t{64} << 10;
+  static constexpr std::size_t kLongestNumber = 24;
+
+  [[gnu::always_inline]] void print(std::string_view text) {
+    if (std::cmp_greater(text.size(), end_ - cursor_)) [[unlikely]] {
+      flush();
+      return file_.write(text);
+    }
+    char* const at = std::exchange(cursor_, cursor_ + text.size());
+    std::memcpy(at, text.data(), text.size());
+  }
+
+  void print(std::integral auto number) {
+    cursor_ = std::to_chars(room_for_number(), end_, number).ptr;
+  }
+
+  void print(Hexadecimal number) {
+    cursor_ = std::to_chars(room_for_number(), end_, number.value, 16).ptr;
+  }
+
+  void print(Nanoseconds time) {
+    const auto count = static_cast<std::uint64_t>(std::max<std::int64_t>(time.count, 0));
+    char* at = std::to_chars(room_for_number(), end_, count / 1000).ptr;
+    *at++ = '.';
+    for (const unsigned place : {100, 10, 1}) {
+      *at++ = static_cast<char>('0' + (count % 1000 / place % 10));
+    }
+    cursor_ = at;
+  }
+
+  char* room_for_number() {
+    if (std::cmp_greater(kLongestNumber, end_ - cursor_)) flush();
+    return cursor_;
+  }
+
+  OutputFile& file_;
+  std::vector<char> buffer_ = std::vector<char>(kBufferBytes);
+  char* cursor_ = buffer_.data();
+  char* const end_ = cursor_ + kBufferBytes;
+};
+
+/// Events are written in the order of their ends, as viewers sort them anyway.
 class TraceWriter {
  public:
   TraceWriter(OutputFile& file, const Summary& summary, std::span<const Recording> recordings)
-      : file_(file), summary_(summary), recordings_(recordings) {
+      : print_(file), summary_(summary), recordings_(recordings) {
     for (const Handler* handler : all_handlers()) names_.push_back(as_json(display_name(*handler)));
+    for (const Recording& recording : recordings) dropped_ += recording.dropped;
+    find_arrows();
   }
 
   void write() {
-    std::uint64_t dropped = 0;
-    for (const Recording& recording : recordings_) dropped += recording.dropped;
     const RunFacts& facts = summary_.facts;
-    label_ = fmt::format("{}{}", facts.simulated ? " (simulated: times are modelled)" : "",
-                         dropped != 0 ? " (truncated)" : "");
-    find_arrows();
-    text_ = R"({"traceEvents":[)";
-    for (int pe = 0; pe < summary_.num_pes(); ++pe) write_pe(pe);
     JsonText about;
-    about.object("program", facts.program, "simulated", facts.simulated, "dropped_events", dropped,
+    about.object("program", facts.program, "simulated", facts.simulated, "dropped_events", dropped_,
                  "exit_code", facts.exit_code, "error", facts.error);
-    add("\n],\"otherData\":{}}}\n", about.text());
-    file_.write(text_);
+    print_(R"({"metadata":)", about.text(), R"(,"traceEvents":[)");
+    for (int pe = 0; pe < summary_.num_pes(); ++pe) write_pe(pe);
+    // Perfetto reads in pieces, and refuses one that starts after the last brace: so no newline.
+    print_("\n]}");
+    print_.flush();
   }
 
  private:
   using Kind = TraceEvent::Kind;
+  using Nanoseconds = EventPrinter::Nanoseconds;
 
   /// Drawn only if both of its ends were kept and it points forward in time, as viewers require.
   struct Arrow {
-    std::size_t id = 0;
-    std::int64_t start = 0;
+    const TraceEvent* tail = nullptr;
     const TraceEvent* head = nullptr;
   };
 
   /// A message may be received several times, and its arrow ends at the last: the run, if any.
   void find_arrows() {
     for (const Recording& recording : recordings_) {
+      std::vector<Arrow>& sent = arrows_.emplace_back();
       for (const TraceEvent& event : recording.events) {
-        if (event.kind != Kind::send) continue;
-        arrows_.emplace(event.mark, Arrow{arrows_.size() + 1, event.time});
+        if (event.kind == Kind::send) sent.push_back({.tail = &event});
       }
     }
     for (const Recording& recording : recordings_) {
       for (const TraceEvent& event : recording.events) {
         if (event.kind == Kind::send || event.kind == Kind::forward) continue;
-        const auto arrow = arrows_.find(event.mark);
-        if (arrow == arrows_.end() || event.time <= arrow->second.start) continue;
-        const TraceEvent*& head = arrow->second.head;
-        if (head == nullptr || head->time <= event.time) head = &event;
+        Arrow* arrow = arrow_of(event.mark);
+        if (arrow == nullptr || event.time <= arrow->tail->time) continue;
+        if (arrow->head == nullptr || arrow->head->time <= event.time) arrow->head = &event;
       }
     }
+  }
+
+  /// A PE's marks are consecutive, but for the one gap that truncation leaves.
+  Arrow* arrow_of(std::uint64_t mark) {
+    if (mark == 0) return nullptr;
+    std::vector<Arrow>& sent = arrows_[sender_of(mark)];
+    if (sent.empty()) return nullptr;
+    for (const std::uint64_t at :
+         {mark - sent.front().tail->mark, sent.size() - 1 - (sent.back().tail->mark - mark)}) {
+      if (at < sent.size() && sent[at].tail->mark == mark) return &sent[at];
+    }
+    return nullptr;
   }
 
   void write_pe(int pe) {
     const Recording& recording = recordings_[pe];
     const int process = pe / summary_.facts.pes_per_process;
     // Viewers take id 0 for the kernel's, and a thread with its process's id for the main one.
-    place_ = fmt::format(R"("pid":{},"tid":{})", summary_.num_pes() + process + 1, pe + 1);
+    place_ = fmt::format(R"(,"pid":{},"tid":{},"ts":)", summary_.num_pes() + process + 1, pe + 1);
     if (pe % summary_.facts.pes_per_process == 0) {
-      name_track("process", fmt::format("process {}{}", process, label_), process);
+      name_track("process",
+                 fmt::format("process {}{}{}", process,
+                             summary_.facts.simulated ? " (simulated: times are modelled)" : "",
+                             dropped_ != 0 ? " (truncated)" : ""),
+                 process);
     }
     name_track("thread", fmt::format("PE {}", pe), pe);
 
-    std::vector<const TraceEvent*> events;
-    for (const TraceEvent& event : recording.events) events.push_back(&event);
-    // A slice goes before what it encloses.
-    std::ranges::stable_sort(events, {}, [](const TraceEvent* event) {
-      return std::tuple(event->time, -event->end(), event->kind > Kind::resumption);
-    });
-    for (const TraceEvent* event : events) write_event(recording, *event);
+    regions_.clear();
+    for (const RegionTally& region : recording.regions) regions_.push_back(as_json(region.name));
+    objects_.clear();
+    for (const std::string& name : recording.object_names) objects_.push_back(as_json(name));
+    for (const TraceEvent& event : recording.events) write_event(event);
 
     if (recording.dropped != 0) {
       const std::size_t gap = recording.events.size() / 2;
@@ -108,119 +177,107 @@ class TraceWriter {
 
   void write_milestones() {
     for (const BalancingSummary& balancing : summary_.balancings) {
-      start('i', "balance", R"("balance")", balancing.time);
-      add(R"(,"s":"g","args":{{"balancer":{},"moved":{}}}}})", as_json(balancing.balancer),
-          balancing.moved);
+      start("i", "balance", R"("balance")", balancing.time);
+      print_(R"(,"s":"g","args":{"balancer":)", as_json(balancing.balancer), R"(,"moved":)",
+             balancing.moved, "}}");
     }
     if (summary_.facts.error.empty()) return;
-    start('i', "error", R"("the job failed")", summary_.elapsed);
-    add(R"(,"s":"g","args":{{"error":{}}}}})", as_json(summary_.facts.error));
+    start("i", "error", R"("the job failed")", summary_.elapsed);
+    print_(R"(,"s":"g","args":{"error":)", as_json(summary_.facts.error), "}}");
   }
 
-  void write_event(const Recording& recording, const TraceEvent& event) {
-    const auto region_name = [&] { return as_json(recording.regions[event.name].name); };
+  void write_event(const TraceEvent& event) {
     switch (event.kind) {
       case Kind::call:
+        return write_run("call", event);
       case Kind::resumption:
-        write_run(recording, event);
-        break;
+        return write_run("resumption", event);
       case Kind::region:
-        start('X', "region", region_name(), event.time);
-        return add(R"(,"dur":{}}})", microseconds(event.amount));
+        start("X", "region", regions_[event.name], event.time);
+        return print_(R"(,"dur":)", Nanoseconds{event.amount}, "}");
       case Kind::spanning_region:
-        return span("region", region_name(), event.time, event.end());
+        return span("region", regions_[event.name], event.time, event.end());
       case Kind::send:
-        write_message("send", "to", event);
-        break;
+        return write_message(R"("send")", "to", event);
       case Kind::forward:
-        return write_message("forward", "to", event);
+        return write_message(R"("forward")", "to", event);
       case Kind::receive:
-        write_message("receive", "from", event);
-        break;
+        return write_message(R"("receive")", "from", event);
       case Kind::bundle:
-        return write_tracepoint("bundle", "to", event);
+        return write_tracepoint(R"("bundle")", "to", event);
       case Kind::unbundle:
-        return write_tracepoint("unbundle", "from", event);
+        return write_tracepoint(R"("unbundle")", "from", event);
       case Kind::relay:
-        return write_tracepoint("relay", "to", event);
+        return write_tracepoint(R"("relay")", "to", event);
       case Kind::migration:
-        return write_tracepoint("migration", "to", event);
+        return write_tracepoint(R"("migration")", "to", event);
     }
-    write_arrow_end(event);
   }
 
-  void write_run(const Recording& recording, const TraceEvent& event) {
-    start('X', event.kind == Kind::call ? "call" : "resumption", names_[event.name], event.time);
-    add(R"(,"dur":{})", microseconds(event.amount));
-    const auto object = recording.object_names.find({event.collection, event.index});
-    if (object != recording.object_names.end()) {
-      add(R"(,"args":{{"object":{}}})", as_json(object->second));
-    }
-    text_ += '}';
+  void write_run(std::string_view category, const TraceEvent& event) {
+    start("X", category, names_[event.name], event.time);
+    print_(R"(,"dur":)", Nanoseconds{event.amount});
+    write_arrow_end(event);
+    if (event.collection != 0) print_(R"(,"args":{"object":)", objects_[event.index], "}");
+    print_("}");
   }
 
   /// A slice with no length, because an arrow can only start or end in a slice.
-  void write_message(std::string_view verb, std::string_view way, const TraceEvent& event) {
-    start('X', verb, fmt::format("\"{}\"", verb), event.time);
-    add(R"(,"dur":0,"args":{{"method":{},"{}":{},"bytes":{}}}}})", names_[event.name], way,
-        event.peer, event.amount);
+  void write_message(std::string_view name, std::string_view way, const TraceEvent& event) {
+    start("X", "message", name, event.time);
+    write_arrow_end(event);
+    print_(R"(,"dur":0,"args":{"method":)", names_[event.name], ",\"", way, "\":", event.peer,
+           R"(,"bytes":)", event.amount, "}}");
   }
 
   void write_tracepoint(std::string_view name, std::string_view way, const TraceEvent& event) {
-    start('i', "machine", fmt::format("\"{}\"", name), event.time);
-    add(R"(,"s":"t","args":{{"{}":{},"bytes":{}}}}})", way, event.peer, event.amount);
+    start("i", "machine", name, event.time);
+    print_(R"(,"s":"t","args":{")", way, "\":", event.peer, R"(,"bytes":)", event.amount, "}}");
   }
 
+  /// As part of the slice itself. A separate flow event would be tied to a slice by its time alone.
   void write_arrow_end(const TraceEvent& event) {
-    const auto found = arrows_.find(event.mark);
-    if (found == arrows_.end() || found->second.head == nullptr) return;
-    const bool tail = event.kind == Kind::send;
-    if (!tail && found->second.head != &event) return;
-    start(tail ? 's' : 'f', "message", R"("message")", event.time);
-    add(R"(,"id":{}{}}})", found->second.id, tail ? "" : R"(,"bp":"e")");
+    const Arrow* arrow = arrow_of(event.mark);
+    if (arrow == nullptr || arrow->head == nullptr) return;
+    if (&event != arrow->tail && &event != arrow->head) return;
+    print_(R"(,"bind_id":"0x)", EventPrinter::Hexadecimal{event.mark});
+    &event == arrow->tail ? print_(R"(","flow_out":true)") : print_(R"(","flow_in":true)");
   }
 
   /// A stretch that need not nest with the PE's slices, and so gets a track of its own.
   void span(std::string_view category, std::string_view name, std::int64_t from, std::int64_t to) {
     ++spans_;
-    for (const auto& [phase, time] : {std::pair('b', from), {'e', to}}) {
+    for (const auto& [phase, time] : {std::pair("b", from), {"e", to}}) {
       start(phase, category, name, time);
-      add(R"(,"id2":{{"local":"{:#x}"}}}})", spans_);
+      print_(R"(,"id2":{"local":"0x)", EventPrinter::Hexadecimal{spans_}, R"("}})");
     }
   }
 
   void name_track(std::string_view kind, std::string_view name, int order) {
-    start('M', "__metadata", fmt::format("\"{}_name\"", kind), 0);
-    add(R"(,"args":{{"name":{}}}}})", as_json(name));
-    start('M', "__metadata", fmt::format("\"{}_sort_index\"", kind), 0);
-    add(R"(,"args":{{"sort_index":{}}}}})", order);
+    start("M", "__metadata", fmt::format("\"{}_name\"", kind), 0);
+    print_(R"(,"args":{"name":)", as_json(name), "}}");
+    start("M", "__metadata", fmt::format("\"{}_sort_index\"", kind), 0);
+    print_(R"(,"args":{"sort_index":)", order, "}}");
   }
 
   /// Leaves the event's object open. `name` is JSON already.
-  void start(char phase, std::string_view category, std::string_view name, std::int64_t time) {
-    constexpr std::size_t kPieceBytes = std::size_t{1} << 20;
-    if (text_.size() > kPieceBytes) {
-      file_.write(text_);
-      text_.clear();
-    }
-    add(R"({}{{"ph":"{}","cat":"{}","name":{},{},"ts":{})", std::exchange(separator_, ",\n"), phase,
-        category, name, place_, microseconds(time));
+  [[gnu::always_inline]] void start(std::string_view phase, std::string_view category,
+                                    std::string_view name, std::int64_t time) {
+    if (std::exchange(started_, true)) print_(",");
+    print_("\n{\"ph\":\"", phase, R"(","cat":")", category, R"(","name":)", name, place_,
+           Nanoseconds{time});
   }
 
-  template <class... Args>
-  void add(fmt::format_string<Args...> format, Args&&... args) {
-    fmt::format_to(std::back_inserter(text_), format, std::forward<Args>(args)...);
-  }
-
-  OutputFile& file_;
+  EventPrinter print_;
   const Summary& summary_;
   std::span<const Recording> recordings_;
-  std::vector<std::string> names_;
-  boost::unordered_flat_map<std::uint64_t, Arrow> arrows_;
-  std::string label_;
+  std::uint64_t dropped_ = 0;
+  std::vector<std::vector<Arrow>> arrows_;  ///< By sender, in the order of their marks.
+  std::vector<std::string> names_;          ///< Of handlers. Like the next two, as JSON.
+  std::vector<std::string> regions_;        ///< Of the PE being written.
+  std::vector<std::string> objects_;
   std::string place_;
-  std::string text_;
-  std::string_view separator_ = "\n";
+  bool started_ = false;
   std::uint64_t spans_ = 0;
 };
 

@@ -3,6 +3,7 @@
 
 const byId = (id) => document.getElementById(id);
 const run = JSON.parse(byId("figures").textContent);
+const UNEVEN = 1.25;  // As in the hints.
 const numPes = run.pes.length;
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), 0);
@@ -141,7 +142,7 @@ function drawUtilization() {
   const [groups, bins] = [busy.length, busy[0].length];
   const [left, width] = [62, 980];
   const all = {x: left, y: 22, width, height: 90};
-  const each = {x: left, y: 124, width, height: groups === 1 ? 0 : Math.min(26 * groups, 256)};
+  const each = {x: left, y: 124, width, height: groups === 1 ? 0 : Math.min(56 * groups, 256)};
   const bottom = each.y + each.height;
   const x = (seconds) => left + width * Math.min(seconds / run.seconds, 1);
   const meanOf = (rows) =>
@@ -192,7 +193,7 @@ function drawUtilization() {
 }
 
 // A bar is the largest load in its group, so that no overloaded PE hides in a mean.
-function loadBars(left, style, loads, imbalance, top) {
+function loadBars(left, when, loads, imbalance, top) {
   const box = {x: left, y: 22, width: 156, height: 76};
   const peaks = run.timeline.busy.map(
     (_, group) => largest(loads.slice(groupStart(group), groupStart(group + 1))));
@@ -202,10 +203,9 @@ function loadBars(left, style, loads, imbalance, top) {
     `M${left + i * step},${y(0)}V${y(load)}h${step > 4 ? step * 0.85 : step}V${y(0)}Z`);
   const mean = y(sum(loads) / numPes);
   return svg("g", {},
-    label(left, 11, "start",
-          `${style === "after" ? "expected after" : style} ${factor(imbalance)}`, "strong"),
+    label(left, 11, "start", `${when} ${factor(imbalance)}`, "strong"),
     svg("rect", {...box, class: "idle"}),
-    svg("path", {class: style, d: bars.join("")}),
+    svg("path", {class: imbalance < UNEVEN ? "even" : "uneven", d: bars.join("")}),
     svg("line", {class: "marker", x1: left, x2: left + box.width, y1: mean, y2: mean}),
     withTip(svg("rect", {...box, fill: "transparent"}), (u) => {
       const group = Math.floor(u * peaks.length);
@@ -222,7 +222,7 @@ function drawBalancings() {
     return html("div", {},
       chart(328, 102, "Each PE's load before and after",
             loadBars(0, "before", each.before, each.imbalance_before, top),
-            loadBars(172, "after", each.after, each.imbalance_after, top)),
+            loadBars(172, "expected after", each.after, each.imbalance_after, top)),
       html("p", {}, `At ${time(each.at)}, ${each.balancer} moved ${count(each.moved)}${pinned}`));
   });
   const what = run.group_size > 1 ? `the largest of ${run.group_size} PEs` : "a PE";

@@ -16,13 +16,35 @@ def nanoseconds(microseconds):
 def arrows(watched):
     """Pairs of slices: each arrow's send, and where it ends."""
     ends = collections.defaultdict(dict)
-    events = watched.trace["traceEvents"]
-    for owner, event in zip(events, events[1:]):
-        if event["ph"] in "sf":
-            assert (owner["ph"], owner["tid"], owner["ts"]) == ("X", event["tid"], event["ts"])
-            assert event["ph"] not in ends[event["id"]]
-            ends[event["id"]][event["ph"]] = owner
-    return [(pair["s"], pair["f"]) for pair in ends.values()]
+    for event in watched.events(ph="X"):
+        if "bind_id" in event:
+            (way,) = {"flow_out", "flow_in"} & event.keys()
+            assert way not in ends[event["bind_id"]], event
+            ends[event["bind_id"]][way] = event
+    return [(pair["flow_out"], pair["flow_in"]) for pair in ends.values()]
+
+
+def check_importable(watched):
+    """What Perfetto's importer needs if it is to drop nothing, and to draw what was meant."""
+    stacks, starts = collections.defaultdict(list), {}
+    slices = watched.events(ph="X") + watched.events(ph="i", s="t")
+    for event in sorted(slices, key=lambda each: each["ts"]):
+        start, stack = nanoseconds(event["ts"]), stacks[event["tid"]]
+        # It stacks the events of one moment, and drops those past a depth of 512.
+        assert start > starts.get(event["tid"], -1), event
+        starts[event["tid"]] = start
+        while stack and stack[-1] <= start:
+            stack.pop()
+        end = start + nanoseconds(event.get("dur", 0))
+        assert start <= end and (not stack or end <= stack[-1]), event
+        assert not stack or event["cat"] not in ("call", "resumption"), event
+        stack.append(end)
+    for send, end in arrows(watched):
+        assert send["name"] == "send" and send["ts"] < end["ts"], (send, end)
+    begins, ends = [{event["id2"]["local"]: event["ts"] for event in watched.events(ph=phase)}
+                    for phase in "be"]
+    assert begins.keys() == ends.keys() and all(begins[key] <= ends[key] for key in begins)
+    assert stacks.keys() <= {event["tid"] for event in watched.events(name="thread_name")}
 
 
 class KnownTraffic(unittest.TestCase):
@@ -32,7 +54,7 @@ class KnownTraffic(unittest.TestCase):
             self.assertEqual((watched.code, watched.output), (0, "done\n"), watched.text)
             self.check_stats(pes, watched)
             self.check_trace(pes, watched)
-            self.check_nesting(watched)
+            check_importable(watched)
             simulated = "+simulate" in words
             self.assertEqual(watched.stats["simulated"], simulated)
             self.assertEqual("modelled" in watched.text, simulated)
@@ -63,7 +85,6 @@ class KnownTraffic(unittest.TestCase):
     def check_trace(self, pes, watched):
         matrix = [[0] * pes for _ in range(pes)]
         for send, end in arrows(watched):
-            self.assertLess(send["ts"], end["ts"])
             if end["name"] == "Node::take":
                 to = end["tid"] - 1
                 self.assertEqual(send["args"], {"method": "Node::take", "to": to, "bytes": 100})
@@ -76,21 +97,11 @@ class KnownTraffic(unittest.TestCase):
         self.assertEqual(len(watched.events(name=AWKWARD, ph="X")), pes)
         self.assertEqual([len(watched.events(name="nap", ph=phase)) for phase in "beX"],
                          [pes, pes, 0])
-        self.assertEqual(watched.trace["otherData"]["dropped_events"], 0)
+        self.assertEqual(watched.trace["metadata"]["dropped_events"], 0)
         busy = [0] * pes
         for event in watched.events(cat="call") + watched.events(cat="resumption"):
             busy[event["tid"] - 1] += nanoseconds(event["dur"])
         self.assertEqual(busy, [round(1e9 * pe["busy"]) for pe in stats["pes"]])
-
-    def check_nesting(self, watched):
-        stacks = collections.defaultdict(list)
-        for event in watched.events(ph="X"):
-            start, stack = nanoseconds(event["ts"]), stacks[event["tid"]]
-            while stack and stack[-1] <= start:
-                stack.pop()
-            end = start + nanoseconds(event["dur"])
-            self.assertTrue(not stack or end <= stack[-1], event)
-            stack.append(end)
 
     def test_simulated(self):
         for seed, pes in enumerate([1, 2, 5, 13, 301]):
@@ -119,6 +130,26 @@ class Events(unittest.TestCase):
         self.assertTrue(watched.events(name="unbundle"))
         # The first of the two was sent before the array existed.
         self.assertEqual(watched.stats["traffic"]["direct_messages"][0], [0, 2, 0])
+
+    def test_the_sends_of_one_simulated_method_are_told_apart(self):
+        watched = Watched(SUBJECT, "burst", "+p2", "+simulate", 1)
+        check_importable(watched)
+        self.assertEqual(sum(end["name"] == "Node::drip" for _, end in arrows(watched)), 10000)
+
+    def test_a_strategy_shows_its_figures_and_its_relays(self):
+        for words in [SUBJECT, "+p4", "+simulate", 1], [SUBJECT, "+p4"]:
+            with self.subTest(words):
+                watched = Watched(*words, "streamed")
+                check_importable(watched)
+                used = watched.named("strategies", "mirror")
+                self.assertEqual((used["kind"], used["messages"], used["hops"]),
+                                 ("streaming", 40, 80))
+                self.assertRegex(watched.text, r" 40 .* 80 .*  mirror: streaming\n")
+                self.assertEqual(watched.named("methods", "Node::drip")["calls"], 40)
+                relays = watched.events(name="relay")
+                self.assertEqual([len(relays), watched.stats["relayed"]["count"]],
+                                 [used["bundles"]] * 2)
+                self.assertEqual({(e["tid"] - 1) ^ e["args"]["to"] for e in relays}, {1, 2})
 
     def test_balancings_are_shown_as_the_program_saw_them(self):
         for words in [SUBJECT, "+p4", "+simulate", 1], [SUBJECT, "+p4"]:
@@ -151,15 +182,28 @@ class Events(unittest.TestCase):
         watched = Watched(SUBJECT, "ring", 30000, "+p2", "+simulate", 1, "+trace-limit", "1M")
         self.assertEqual(watched.named("methods", "Node::hop")["calls"], 30000)
         self.assertLess(len(watched.events(name="Node::hop")), 30000 / 2)
-        self.assertGreater(watched.trace["otherData"]["dropped_events"], 0)
+        self.assertGreater(watched.trace["metadata"]["dropped_events"], 0)
         self.assertEqual(len(watched.events(cat="truncated", ph="b")), 2)
         self.assertTrue(watched.events(name="Node::ready"))
         self.assertGreater(watched.events(name="Node::hop")[-1]["ts"],
                            0.99e6 * watched.stats["seconds"])
-        self.assertTrue(arrows(watched))
+        check_importable(watched)
+        self.assertIn("(truncated)", watched.events(name="process_name")[0]["args"]["name"])
+        hops = [end for _, end in arrows(watched) if end["name"] == "Node::hop"]
+        self.assertAlmostEqual(len(hops), len(watched.events(name="Node::hop")), delta=50)
         enough = re.search(r"truncated.*\+trace-limit (\d+M)", watched.text)[1]
         whole = Watched(SUBJECT, "ring", 30000, "+p2", "+simulate", 1, "+trace-limit", enough)
         self.assertEqual(len(whole.events(name="Node::hop")), 30000)
+
+    def test_a_trace_of_threads_or_processes_says_that_it_is_truncated(self):
+        for words in [SUBJECT, "+p3"], [UNDER_MPI]:
+            with self.subTest(words):
+                watched = Watched(*words, "burst", "+trace-limit", "1M")
+                check_importable(watched)
+                dropped = watched.trace["metadata"]["dropped_events"]
+                self.assertIn(f"the trace is truncated: {dropped:,} events", watched.text)
+                self.assertLessEqual({1, 3}, {e["tid"] for e in watched.events(cat="truncated")})
+                self.assertEqual(watched.named("methods", "Node::drip")["calls"], 10000)
 
     def test_a_failed_job_leaves_its_trace(self):
         for words in [SUBJECT, "+p3", "+simulate", 1], [SUBJECT, "+p3"], [UNDER_MPI]:
@@ -172,6 +216,8 @@ class Events(unittest.TestCase):
                 self.assertEqual(failed.code, 1)
                 self.assertIn(AWKWARD, failed.stats["error"])
                 self.assertEqual([e["tid"] for e in failed.events(name="Node::fail")], [3])
+                check_importable(stuck)
+                check_importable(failed)
 
 
 class Files(unittest.TestCase):

@@ -78,7 +78,7 @@ class Report(unittest.TestCase):
                 self.assertIsNone(page.part("balancings"))
 
     def test_it_stays_small_and_self_contained_at_1024_pes(self):
-        watched = Watched(SUBJECT, "figures", "+p1024", "+simulate", 1)
+        watched = Watched(SUBJECT, "everything", "+p1024", "+simulate", 1, "+trace-limit", "1M")
         self.assertLess(watched.page.stat().st_size, 2 << 20)
         page = Page(watched.page)
         self.assertLess(len(list(page.root.iter())), 1500)
@@ -87,9 +87,9 @@ class Report(unittest.TestCase):
         self.assertEqual(page.rows("methods")["Node::take"][2],
                          f"{sum(map(sum, known_matrix(1024))):,}")
         self.assertIn("Show all 1,024", page.text("pes"))
-        self.assertRegex(page.text("balancings"), r"before 1024.00× .*after 1.00× .*moved 3,072")
-        self.assertEqual(page.rows("strategies")[AWKWARD],
-                         ["streaming", "10,240", "80 KiB", "15,360", "2,048", "50 B", "25%"])
+        self.assertRegex(page.text("balancings"), r"before 1024.00× .*after 256.00× .*moved 3\b")
+        self.assertEqual(page.rows("strategies")["mirror"][:4],
+                         ["streaming", "10,240", "80 KiB", "10,240"])
         self.assertIn(AWKWARD, page.rows("regions"))
         self.assertIsNone(page.root.find(".//img"))
         self.assertNotRegex(" ".join(page.root.find(".//main").itertext()), "NaN|undefined")

@@ -5,8 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "amulet/runtime/scheduler/figures.hpp"
-
 namespace {
 
 constexpr std::string_view kAwkward = "</script><!--<img src=x> &amp; \"a\" 'b' \\ {é}";
@@ -44,12 +42,12 @@ class Node : public amulet::Branch<Node> {
   }
   void fail() { throw std::runtime_error(std::string(kAwkward)); }
 
-  void invent_figures() {
-    auto& figures = amulet::detail::this_pe().service<amulet::detail::Figures>();
-    if (!figures.wanted) return;
-    figures.strategies[std::string(kAwkward)] = {"streaming", "", 10, 80, 15, 2, 100, 400};
-    figures.balancings.push_back({1, "greedy", 1000, my_index() == 0 ? 1.0 : 0.0, 0.25, 3, 0});
+  /// Ten messages of 8 bytes, to a PE in neither this row nor this column of the mesh.
+  void stream(const amulet::Group<Node>& via) {
+    const int to = amulet::num_pes() - 1 - my_index();
+    for (int i = 0; i < 10; ++i) via[to].send<&Node::drip>(1.0);
   }
+  void drip(double /*payload*/) {}
 
  private:
   amulet::Inbox<int> never_;
@@ -77,9 +75,17 @@ amulet::Task<> run_subject(amulet::Arguments arguments) {
   if (name == "known") {
     co_await nodes.call<&Node::scatter>();
     co_await nodes.call<&Node::nap>();
-  } else if (name == "figures") {
+  } else if (name == "streamed") {
+    const amulet::comlib::Streaming mesh{.router = amulet::comlib::Router::mesh2d};
+    co_await nodes.call<&Node::stream>(nodes.via("mirror", mesh));
+  } else if (name == "everything") {
     co_await nodes.call<&Node::scatter>();
-    co_await nodes.call<&Node::invent_figures>();
+    co_await nodes.call<&Node::stream>(nodes.via("mirror", amulet::comlib::Streaming{}));
+    const auto rovers = amulet::Array<Rover>::create(4 * amulet::num_pes());
+    co_await rovers.call<&Rover::weigh>();
+    co_await amulet::balance();
+  } else if (name == "burst") {
+    for (int i = 0; i < 10000; ++i) nodes[last].send<&Node::drip>(1.0);
   } else if (name == "ring") {
     nodes[0].send<&Node::hop>(std::stoi(arguments.at(1)));
   } else if (name == "large") {
