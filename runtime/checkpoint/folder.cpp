@@ -5,11 +5,11 @@
 #include <fmt/core.h>
 #include <sys/file.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
 #include <filesystem>
+#include <optional>
 #include <random>
 #include <string_view>
 #include <system_error>

@@ -1,4 +1,4 @@
-// The records of a checkpoint's files, as docs/checkpoints.md defines them.
+// The records of a checkpoint's files, as docs/checkpoint-format.md defines them.
 //
 // Every later release must read these. So they share no type with the running job, their numbers
 // are spelt out, and a change needs a new kVersion beside a reader for this one.
@@ -126,6 +126,8 @@ struct Round {
 };
 
 struct Arguments {
+  static constexpr std::size_t kAlignment = 16;  ///< The most that a run of values is padded to.
+
   Octets bytes;
   std::vector<Octets> parts;
 

@@ -4,13 +4,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "amulet/runtime/checkpoint/translation.hpp"
 #include "amulet/runtime/collectives/requests.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
 
 namespace amulet::detail {
+
+// A call's body starts with a Reply, which is not stored.
+static_assert(sizeof(Reply) % stored::Arguments::kAlignment == 0,
+              "stored arguments keep their padding, so what precedes them must not shift it");
 
 stored::Message store_held(const Collection& collection, const Key& key, const Message& message) {
   const Handler* method = &handler_with_id(message.handler);
@@ -27,13 +30,15 @@ stored::Message store_held(const Collection& collection, const Key& key, const M
     return {.verb = stored::Message::destroy};
   } else if (method->as<Method>().bounce != nullptr) {
     record.verb = stored::Message::call;
+    stored::Octets& bytes = record.arguments.bytes;
+    bytes.erase(bytes.begin(), bytes.begin() + sizeof(Reply));
   }
   record.method_key = method->key;
   record.method_name = method->name();
   return record;
 }
 
-void send_again(const Collection& collection, const Key& key, const stored::Message& record) {
+void send_again(const Collection& collection, const Key& key, stored::Message record) {
   const Address address{collection.id, key, {.priority = record.priority}};
   if (record.verb == stored::Message::destroy) {
     destroy_object(address);
@@ -46,17 +51,19 @@ void send_again(const Collection& collection, const Key& key, const stored::Mess
                     record.method_name));
   }
   const Handler& method = handler_with_key(record.method_key);
-  KeptBody body = body_of(record.arguments);
   const bool is_call =
       record.verb == stored::Message::call || record.verb == stored::Message::section_call;
   const Reply reply = is_call ? expect<void>("call", &method).reply : Reply{};
-  if (record.verb == stored::Message::section_send ||
-      record.verb == stored::Message::section_call) {
-    return multicast(collection.id, std::make_shared<const std::vector<Key>>(1, key),
-                     address.handling, method, std::move(body), reply);
+  if (record.verb == stored::Message::call) {
+    const stored::Octets front = pack(reply);
+    record.arguments.bytes.insert(record.arguments.bytes.begin(), front.begin(), front.end());
   }
-  if (is_call) std::memcpy(writable(body.bytes), &reply, sizeof reply);
-  MethodCall{address, method}.send(body.view());
+  KeptBody body = body_of(record.arguments);
+  if (record.verb == stored::Message::send || record.verb == stored::Message::call) {
+    return MethodCall{address, method}.send(body.view());
+  }
+  multicast(collection.id, std::make_shared<const std::vector<Key>>(1, key), address.handling,
+            method, std::move(body), reply);
 }
 
 }  // namespace amulet::detail

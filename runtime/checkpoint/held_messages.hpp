@@ -8,6 +8,6 @@ namespace amulet::detail {
 
 stored::Message store_held(const Collection& collection, const Key& key, const Message& message);
 /// Nothing awaits the result of a call any more, as if its future had been dropped.
-void send_again(const Collection& collection, const Key& key, const stored::Message& record);
+void send_again(const Collection& collection, const Key& key, stored::Message record);
 
 }  // namespace amulet::detail

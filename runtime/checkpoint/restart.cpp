@@ -2,9 +2,13 @@
 #include "amulet/runtime/checkpoint/restart.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <csignal>
+#include <string_view>
+#include <tuple>
 
 #include "amulet/runtime/checkpoint/checkpoint.hpp"
 #include "amulet/runtime/checkpoint/folder.hpp"
@@ -18,10 +22,24 @@ namespace {
 constinit std::atomic<bool> signalled = false;
 constinit bool program_checkpoints = false;
 
-/// It stays after the job, when the signal would otherwise kill a process that is about to succeed.
-void handle_stop_signal() {
+void note_request(int /*signal*/) { signalled = true; }
+
+void decline_request(int /*signal*/) {
+  constexpr std::string_view kText =
+      "amulet: SIGUSR1 asks for a checkpoint, but this program takes none; it runs on\n";
+  const int interrupted_errno = errno;
+  std::ignore = ::write(STDERR_FILENO, kText.data(), kText.size());
+  errno = interrupted_errno;
+}
+
+/// A request to save the work never destroys it. So the handler also stays after the job, when the
+/// signal would kill a process that is about to succeed.
+void handle_stop_signal(bool is_first_process) {
+  struct sigaction present{};
+  ::sigaction(SIGUSR1, nullptr, &present);
+  if (!program_checkpoints && present.sa_handler != SIG_DFL) return;
   struct sigaction action{};
-  action.sa_handler = [](int /*signal*/) { signalled = true; };
+  action.sa_handler = !program_checkpoints && is_first_process ? &decline_request : &note_request;
   action.sa_flags = SA_RESTART;
   ::sigaction(SIGUSR1, &action, nullptr);
 }
@@ -38,7 +56,7 @@ class RestartExtension final : public Extension {
 
   /// The counters are needed before `restore`, since the program may create objects first.
   void prepare(Machine& machine) override {
-    if (program_checkpoints) handle_stop_signal();
+    handle_stop_signal(machine.first_pe() == 0);
     if (folder_.empty()) return;
     if (machine.first_pe() == 0) {
       try {

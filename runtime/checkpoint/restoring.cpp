@@ -260,7 +260,7 @@ class Restoration final : public Service {
     if (entry.kind == stored::Entry::message) {
       stored::Message message;
       unpacker | message;
-      return send_again(collection, key_in(entry), message);
+      return send_again(collection, key_in(entry), std::move(message));
     }
     Contributions& contributions = collectives_of(collection).contributions;
     if (entry.kind == stored::Entry::result) {
@@ -296,9 +296,9 @@ void take_assignments(Pe& pe, const Message& /*message*/, std::vector<Assignment
 }
 
 void begin_restore(Pe& pe, Bytes /*order*/, StepReport& /*report*/) {
-  if (std::exchange(pe.service<Restart>().stage, Restart::Stage::begun) != Restart::Stage::due) {
-    throw Error("restore can be called only once in a job");
-  }
+  Restart::Stage& stage = pe.service<Restart>().stage;
+  if (stage != Restart::Stage::due) throw Error("restore can be called only once in a job");
+  stage = Restart::Stage::begun;
 }
 
 void add_collections(Pe& pe, Bytes order, StepReport& /*report*/) {
@@ -320,7 +320,6 @@ void end_restore(Pe& pe, Bytes /*order*/, StepReport& /*report*/) {
 
 Task<> read_checkpoint(const Restart& restart, const std::type_info& type, void* state,
                        UnpackState unpack_state) {
-  if (restart.stage != Restart::Stage::due) throw Error("restore can be called only once in a job");
   co_await on_every_pe<&begin_restore>();
   OpenManifest open(restart.folder);
   if (open.whereabouts.id != restart.id) throw Error("it was replaced after this job started");

@@ -85,8 +85,9 @@ Task<StepReport> run_step(const Handler& step, stored::Octets order) {
   std::ranges::sort(report.problems);
   std::string text;
   for (const std::string& problem : report.problems) text += (text.empty() ? "" : "\n  ") + problem;
-  if (report.problems_left_out != 0)
+  if (report.problems_left_out != 0) {
     text += fmt::format("\n  and {} more", report.problems_left_out);
+  }
   throw Error(text);
 }
 

@@ -10,7 +10,11 @@ UNOPTIMIZED = [
 cc_library(
     name = "specimen_objects",
     testonly = True,
-    srcs = ["specimen.cpp"],
+    srcs = [
+        "curios.hpp",
+        "specimen.cpp",
+        "standard_types.hpp",
+    ],
     hdrs = ["specimen.hpp"],
     copts = COPTS + UNOPTIMIZED,
     linkstatic = True,

@@ -2,11 +2,15 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <set>
 #include <stdexcept>
 #include <string>
@@ -14,6 +18,20 @@
 
 #include "amulet/runtime/checkpoint/folder.hpp"
 #include "tests/runtime/checkpoint/support.hpp"
+
+namespace {
+/// Sees each file or folder that is about to be synced, and returns an errno to fail with, or 0.
+std::function<int(const std::filesystem::path&)> before_sync;
+}  // namespace
+
+/// Stands in for the C library's, throughout this program.
+extern "C" int fsync(int file) {
+  if (before_sync) {
+    errno = before_sync(std::filesystem::read_symlink("/proc/self/fd/" + std::to_string(file)));
+    if (errno != 0) return -1;
+  }
+  return static_cast<int>(syscall(SYS_fsync, file));
+}
 
 namespace test {
 namespace {
@@ -99,6 +117,40 @@ TEST_CASE("so does a write that runs out of room") {
   setrlimit(RLIMIT_FSIZE, &usual);
 }
 
+TEST_CASE("so does a disk that turns out to be full when a part or the manifest is synced") {
+  for (const char* ending : {".2", ".draft"}) {
+    second_checkpoint_fails(
+        [&](const Array<Safe>& /*safes*/) {
+          before_sync = [&](const fs::path& path) {
+            return path.extension() == ending ? ENOSPC : 0;
+          };
+        },
+        (ending + std::string(": No space left on device")).c_str());
+    before_sync = nullptr;
+  }
+}
+
+TEST_CASE("all is synced before the commit, and the commit before the old files go") {
+  const std::string folder = new_folder();
+  save_safes(folder);
+  const std::set<fs::path> old_files = files_in(folder);
+  const auto id_in = [&] { return amulet::detail::OpenManifest(folder).whereabouts.id; };
+  const std::uint64_t old_id = id_in();
+  std::vector<std::string> synced;
+  before_sync = [&](const fs::path& path) {
+    for (const fs::path& old : old_files) CHECK(fs::exists(old));
+    const std::string name = fs::is_directory(path) ? "folder" : path.extension();
+    synced.push_back(id_in() == old_id ? name : name + " after the commit");
+    return 0;
+  };
+  save_safes(folder, 6);
+  before_sync = nullptr;
+  REQUIRE(synced.size() == 7);
+  std::sort(synced.begin(), synced.begin() + 4);
+  CHECK(synced == std::vector<std::string>{".0", ".1", ".2", ".3", ".draft", "folder",
+                                           "folder after the commit"});
+}
+
 TEST_CASE("a live frame is named") {
   second_checkpoint_fails([](const Array<Safe>& safes) { safes[3].send<&Safe::wait>(); },
                           "Safe[3] on PE 3 has a live frame of test::Safe::wait");
@@ -111,6 +163,15 @@ struct Ghost : amulet::Chare<Ghost> {};
 TEST_CASE("an object without a pup is named") {
   second_checkpoint_fails([](const Array<Safe>& /*safes*/) { amulet::spawn<Ghost>(); },
                           "Ghost#0 cannot be saved, because its class has no pup");
+}
+
+TEST_CASE("a round's message for an element that does not exist is named") {
+  second_checkpoint_fails(
+      [](const Array<Safe>& safes) {
+        const amulet::comlib::EachToMany exchange{.sources = safes};
+        Array<Safe>::create_empty().via("lost", exchange)[8].send<&Safe::fill>(1);
+      },
+      "Safe[8] does not exist, and the message that waits for it");
 }
 
 TEST_CASE("a sleeper that wakes during a checkpoint is named, or its work is saved") {
@@ -252,7 +313,7 @@ TEST_CASE("a job that ignores +restart, or whose restore failed, cannot overwrit
 TEST_SUITE_END();
 
 struct Signaller : amulet::Branch<Signaller> {
-  void signal() { std::raise(SIGUSR1); }  // NOLINT(*-to-static)
+  void signal() { std::raise(SIGUSR1); }
   void pup(auto& /*p*/) {}
 };
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "amulet/runtime/checkpoint/saved_layer.hpp"
@@ -122,34 +123,53 @@ TEST_CASE("objects of any size come back where they were, or at home on another 
   for (const int pes : {4, 1, 3, 9}) succeed(restarting(simulated(pes, 0), folder), program);
 }
 
-struct Speaker : amulet::Element<Speaker> {
-  void speak() {
-    const auto all = my_array().via("chat", amulet::comlib::EachToMany{});
-    for (int i = 0; i < 4; ++i) all[i].send<&Speaker::listen>(my_index());
-    all.end_round();
-  }
-  void listen(int speaker) { ++heard.at(speaker); }
-  void check() const { CHECK(heard == std::vector(4, 1)); }
-  void pup(auto& p) { p | heard; }
+std::string watched_folder;
+constexpr std::size_t kTorrentBytes = 4 << 20;
 
-  std::vector<int> heard = std::vector<int>(4);
+/// Looks at the disk in the middle of its own pup.
+struct Torrent : amulet::Element<Torrent> {
+  void pup(auto& p) {
+    p | bytes;
+    if constexpr (std::is_same_v<decltype(p), amulet::detail::Packer&>) {
+      for (const auto& file : std::filesystem::directory_iterator(watched_folder)) {
+        on_disk += file.file_size();
+      }
+    }
+  }
+
+  std::vector<char> bytes = std::vector<char>(kTorrentBytes);
+  std::size_t on_disk = 0;
 };
 
-TEST_CASE("the messages of a strategy's half-done round are not lost") {
+TEST_CASE("an object streams to its file while its pup runs") {
+  watched_folder = new_folder();
+  succeed(simulated(1, 0), []() -> Task<> {
+    const auto torrents = Array<Torrent>::create(1);
+    co_await amulet::checkpoint(watched_folder, torrents);
+    CHECK(torrents[0].local()->on_disk > kTorrentBytes - (512 << 10));
+  });
+}
+
+struct Labourer : amulet::Element<Labourer> {
+  void work() { amulet::detail::this_pe().transport.spend(std::chrono::seconds(my_index() + 1)); }
+  void pup(auto& /*p*/) {}
+};
+
+TEST_CASE("measured loads come back, for the first balancing after a restart") {
   const std::string folder = new_folder();
   const auto program = [&]() -> Task<> {
-    Array<Speaker> speakers;
-    if (!co_await amulet::restore(speakers)) {
-      speakers = Array<Speaker>::create(4);
-      for (const int i : {0, 3}) speakers[i].send<&Speaker::speak>();
-      co_await amulet::checkpoint(folder, speakers);
+    Array<Labourer> labourers;
+    if (!co_await amulet::restore(labourers)) {
+      labourers = Array<Labourer>::create(3);
+      co_await labourers.call<&Labourer::work>();
+      co_await amulet::checkpoint(folder, labourers);
+      co_return;
     }
-    for (const int i : {1, 2}) speakers[i].send<&Speaker::speak>();
-    co_await amulet::quiescence();
-    co_await speakers.call<&Speaker::check>();
+    // One on each PE, with loads of 1, 2 and 3.
+    CHECK((co_await amulet::balance()).before == doctest::Approx(1.5).epsilon(0.001));
   };
-  succeed(simulated(4, 0), program);
-  for (const int pes : {4, 1, 3}) succeed(restarting(simulated(pes, 0), folder), program);
+  succeed(simulated(2, 0), program);
+  succeed(restarting(simulated(3, 0), folder), program);
 }
 
 TEST_CASE("an array keeps the map of a partner that was destroyed") {
@@ -166,26 +186,6 @@ TEST_CASE("an array keeps the map of a partner that was destroyed") {
     co_await bound.ready();
     co_await first.destroy();
     co_await amulet::checkpoint(folder, bound);
-  };
-  succeed(simulated(3, 0), program);
-  succeed(restarting(simulated(2, 0), folder), program);
-}
-
-TEST_CASE("a destroy still waits for its element after a restart") {
-  const std::string folder = new_folder();
-  const auto program = [&]() -> Task<> {
-    Array<Slab> slabs;
-    if (!co_await amulet::restore(slabs)) {
-      slabs = Array<Slab>::create_empty();
-      slabs[0].destroy();
-
-      co_await amulet::checkpoint(folder, slabs);
-      co_return;
-    }
-    const std::vector sizes{1};
-    co_await slabs.insert(0, sizes);
-    co_await amulet::quiescence();
-    co_await slabs.insert(0, sizes);
   };
   succeed(simulated(3, 0), program);
   succeed(restarting(simulated(2, 0), folder), program);

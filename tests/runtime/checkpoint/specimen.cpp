@@ -7,15 +7,11 @@
 #include <utility>
 #include <vector>
 
+#include "tests/runtime/checkpoint/curios.hpp"
+
 namespace specimen {
 
-using amulet::Array;
-using amulet::Callback;
-using amulet::Tag;
-using amulet::Task;
 using Place = amulet::Index<2>;
-using Lines = std::vector<std::string>;
-namespace op = amulet::op;
 
 class Log : public amulet::Chare<Log> {
  public:
@@ -130,6 +126,7 @@ struct State {
   amulet::Proxy<Log> log;
   Callback<std::string> to_chare;
   Callback<int> to_element, to_all, to_promise;
+  Curios curios;
 };
 
 struct Dough : amulet::Element<Dough> {
@@ -153,12 +150,12 @@ namespace {
 Place place_of(int number) { return {number / 3, number % 3}; }
 
 Callback<int> streamed_to_one(const Array<Cell>& cells) {
-  const auto streamed = cells.via("trickle", amulet::comlib::Streaming{.bytes = 512});
+  const auto streamed = cells.via("trickle", kStreaming);
   return streamed[place_of(7)].with(amulet::Priority{2}).callback<&Cell::add>();
 }
 
 Callback<int> down_a_tree(const Array<Cell>& cells) {
-  return cells.via("fan", amulet::comlib::Tree{}).callback<&Cell::add>();
+  return cells.via("fan", amulet::comlib::Tree{3}).callback<&Cell::add>();
 }
 
 /// Three cells have joined the first round, one of them the second too, and one has since ended.
@@ -191,7 +188,7 @@ Task<> write_to_the_absent(const State& state) {
   state.words.section({"late"}).call<&Word::hear>(std::vector{32.0});
 }
 
-Task<> set_up(State& state) {
+Task<> set_up(State& state, std::size_t bulk = 1) {
   const auto table =
       co_await amulet::share(std::vector{2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37});
   state.tally = amulet::Group<Tally>::create(3);
@@ -221,11 +218,7 @@ Task<> set_up(State& state) {
   state.to_chare("before");
   co_await leave_rounds_half_done(state);
   co_await write_to_the_absent(state);
-}
-
-void print_sorted(Lines lines) {
-  std::ranges::sort(lines);
-  for (const std::string& line : lines) amulet::print("{}\n", line);
+  co_await state.curios.set_up(bulk);
 }
 
 Task<> finish(const State& state, amulet::Future<int> unrelated) {
@@ -257,6 +250,7 @@ Task<> finish(const State& state, amulet::Future<int> unrelated) {
   } catch (const amulet::Error& error) {
     amulet::print("{}\n", error.what());
   }
+  co_await state.curios.finish();
 }
 
 }  // namespace
@@ -275,9 +269,9 @@ Task<> run(std::string folder) {
   co_await finish(state, promises[0].future());
 }
 
-Task<> save(std::string folder) {
+Task<> save(std::string folder, std::size_t bulk) {
   State state;
-  if (!co_await amulet::restore(state)) co_await set_up(state);
+  if (!co_await amulet::restore(state)) co_await set_up(state, bulk);
   co_await amulet::checkpoint(folder, state);
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <amulet/amulet.hpp>
+#include <cstddef>
 #include <string>
 
 namespace specimen {
@@ -14,7 +15,8 @@ namespace specimen {
 amulet::Task<> run(std::string folder);
 
 /// Sets up, checkpoints, and leaves the work unfinished. A restarted one only saves itself again.
-amulet::Task<> save(std::string folder);
+/// One waiting message holds `bulk` times 16 bytes.
+amulet::Task<> save(std::string folder, std::size_t bulk = 1);
 
 /// Stirs an array, with a checkpoint after every step, and prints its checksum.
 amulet::Task<> churn(std::string folder, int steps);

@@ -61,6 +61,15 @@ bound 11
 strategies are kept
 a new promise is untouched
 specimen::Word::hear cannot run: its array has been destroyed
+absent[-1]: a chore, mail 5 6, most 3, reduce 4, send 1 2, wide 0.750000
+jury: 0 1 10 15 2 24 255 5 7 8 jjj longest
+talk: 0 0 1 1 2 2 3 3, 2 rounds
+load 1000.5, pinned
+node branches are kept
+arrays of each map are kept
+indices are kept
+all strategies' options are kept
+standard types are kept
 )";
 
 }  // namespace test
