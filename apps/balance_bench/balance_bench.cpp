@@ -1,9 +1,13 @@
 // Measures load balancing: the time that it wins, how well it does at scale, and what it costs.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <amulet/amulet.hpp>
+#include <array>
 #include <chrono>
 #include <cmath>
 #include <cstdint>
+#include <cstdio>
 #include <string>
 #include <vector>
 
@@ -36,6 +40,12 @@ std::int64_t rounds_for(double seconds) {
   return std::llround(seconds / best * kSample);
 }
 
+void print_ratios(const char* label, std::vector<double> ratios) {
+  std::ranges::sort(ratios);
+  fmt::print("{:<28} median {:.3f}, from {:.3f} to {:.3f}\n", label, ratios[ratios.size() / 2],
+             ratios.front(), ratios.back());
+}
+
 class Burner : public amulet::Element<Burner> {
  public:
   void pup(auto& p) { p | state_; }
@@ -54,47 +64,83 @@ class Burner : public amulet::Element<Burner> {
   std::uint64_t state_ = 1;
 };
 
-/// All the work starts on PE 0. The ideal is the time of one PE alone, divided by the PE count.
-amulet::Task<> recovery(int steps) {
+enum Start : std::uint8_t { alone, by_hand, balanced };
+
+/// The time includes the first step, on PE 0 alone, and every balancing.
+amulet::Task<double> seconds_of_steps(Start kind, int steps, std::int64_t unit) {
   constexpr int kElements = 64;
-  const std::int64_t unit = rounds_for(100e-6);
-  const auto time_of = [&](bool balanced, auto placement) -> amulet::Task<double> {
-    const auto burners = amulet::Array<Burner>::create(amulet::with(placement), kElements);
-    co_await burners.ready();
-    const auto start = Clock::now();
-    for (int step = 0; step < steps; ++step) {
-      co_await burners.template call<&Burner::step>(unit);
-      if (balanced && step % 20 == 0) co_await amulet::balance();
-    }
-    const double seconds = seconds_since(start);
-    co_await burners.destroy();
-    co_return seconds;
-  };
-  const double alone = co_await time_of(false, amulet::OnPe{0});
-  const double by_hand = co_await time_of(false, amulet::Map{amulet::map::block});
-  const double balanced = co_await time_of(true, amulet::OnPe{0});
-  const double ideal = alone / amulet::num_pes();
-  amulet::print("on one PE       {:.3f} s\nideal           {:.3f} s\n", alone, ideal);
-  amulet::print("placed by hand  {:.3f} s, {:.3f} of the ideal\n", by_hand, by_hand / ideal);
-  amulet::print("balanced        {:.3f} s, {:.3f} of the ideal\n", balanced, balanced / ideal);
+  using Burners = amulet::Array<Burner>;
+  const auto burners = kind == by_hand
+                           ? Burners::create(with(amulet::Map{amulet::map::block}), kElements)
+                           : Burners::create(with(amulet::OnPe{0}), kElements);
+  co_await burners.ready();
+  const auto start = Clock::now();
+  for (int step = 0; step < steps; ++step) {
+    co_await burners.call<&Burner::step>(unit);
+    if (kind == balanced && step % 20 == 0) co_await amulet::balance();
+  }
+  const double seconds = seconds_since(start);
+  co_await burners.destroy();
+  co_return seconds;
 }
 
-/// The time of a method of about 10 µs that sends one message. Compare with a run under +balancer
-/// none.
-amulet::Task<> overhead() {
-  constexpr std::int64_t kRounds = 6000;
-  constexpr int kHops = 100;
-  constexpr int kTries = 2000;
-  const auto burners = amulet::Array<Burner>::create(amulet::with(amulet::OnPe{0}), 64);
-  double best = 1;
-  for (int i = 0; i < kTries; ++i) {
-    amulet::Promise<> done;
-    const auto start = Clock::now();
-    burners[0].send<&Burner::relay>(kRounds, kHops - 1, done.callback());
-    co_await done.future();
-    best = std::min(best, seconds_since(start) / kHops);
+/// All the work starts on PE 0. The ideal is the time of one PE alone, divided by the PE count.
+amulet::Task<> recovery(int steps, int repeats) {
+  const std::int64_t unit = rounds_for(100e-6);
+  std::vector<double> hand_ratios, balanced_ratios;
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    std::array<double, 3> seconds{};
+    for (int turn = 0; turn < 3; ++turn) {
+      const auto kind = static_cast<Start>((repeat + turn) % 3);
+      seconds[kind] = co_await seconds_of_steps(kind, steps, unit);
+    }
+    fmt::print("on one PE {:.3f} s, placed by hand {:.3f} s, balanced {:.3f} s\n", seconds[alone],
+               seconds[by_hand], seconds[balanced]);
+    const double ideal = seconds[alone] / amulet::num_pes();
+    hand_ratios.push_back(seconds[by_hand] / ideal);
+    balanced_ratios.push_back(seconds[balanced] / ideal);
   }
-  amulet::print("{:.3f} µs a method, in the best of {} runs of {}\n", best * 1e6, kTries, kHops);
+  print_ratios("placed by hand / ideal", hand_ratios);
+  print_ratios("balanced / ideal", balanced_ratios);
+}
+
+/// The mean time of a method that sends one message, in a job of one PE.
+double seconds_of_method(const char* balancer, std::int64_t rounds) {
+  constexpr int kElements = 64;
+  constexpr int kHops = 2000;
+  double seconds = 0;
+  const int code = amulet::run(amulet::Options{"+balancer", balancer}, [&]() -> amulet::Task<> {
+    const auto burners = amulet::Array<Burner>::create(kElements);
+    for (const int hops : {kElements, kHops}) {  // The first lap warms up.
+      amulet::Promise<> done;
+      const auto start = Clock::now();
+      burners[0].send<&Burner::relay>(rounds, hops - 1, done.callback());
+      co_await done.future();
+      seconds = seconds_since(start) / hops;
+    }
+  });
+  if (code != 0) throw amulet::Error("a measurement failed");
+  return seconds;
+}
+
+/// Jobs that measure nothing, time, and time and traffic take short turns, as clock speeds drift.
+void overhead(int repeats) {
+  constexpr std::array kBalancers{"none", "refine", "graph"};
+  const std::int64_t rounds = rounds_for(10e-6);
+  std::vector<double> microseconds, time_ratios, traffic_ratios;
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    std::array<double, 3> seconds{};
+    for (int turn = 0; turn < 3; ++turn) {
+      const int kind = (repeat + turn) % 3;
+      seconds[kind] = seconds_of_method(kBalancers[kind], rounds);
+    }
+    microseconds.push_back(seconds[0] * 1e6);
+    time_ratios.push_back(seconds[1] / seconds[0]);
+    traffic_ratios.push_back(seconds[2] / seconds[0]);
+  }
+  print_ratios("µs a method, unmeasured", microseconds);
+  print_ratios("time / unmeasured", time_ratios);
+  print_ratios("time, traffic / unmeasured", traffic_ratios);
 }
 
 struct Edges {
@@ -161,19 +207,30 @@ amulet::Task<> scale(int side) {
   amulet::print("moved   {} of {} elements\n", report.moved, points.size());
 }
 
-amulet::Task<int> bench(amulet::Arguments args) {
-  std::string name = "recovery";
-  int steps = 200;
-  int side = 256;
-  apps::CommandLine line("balance_bench", "Measures the balancer that +balancer names.");
-  line.choice("measure", {"recovery", "scale", "overhead"}, name, "what to measure");
-  line.number("steps", "S", steps, "for recovery: steps of 16 ms of work", 1);
-  line.number("side", "N", side, "for scale: elements along a side of the stencil", 1, 1 << 15);
-  if (const auto exit_code = line.parse(args)) co_return *exit_code;
-  co_await (name == "recovery" ? recovery(steps) : name == "scale" ? scale(side) : overhead());
-  co_return 0;
-}
-
 }  // namespace
 
-int main(int argc, char** argv) { return amulet::run(argc, argv, bench); }
+int main(int argc, char** argv) try {
+  int repeats = 0;
+  bool wants_overhead = false;
+  const int code = amulet::run(argc, argv, [&](amulet::Arguments args) -> amulet::Task<int> {
+    std::string name = "recovery";
+    int steps = 100;
+    int side = 256;
+    apps::CommandLine line("balance_bench", "Measures the balancer that +balancer names.");
+    line.choice("measure", {"recovery", "scale", "overhead"}, name, "what to measure");
+    line.number("steps", "S", steps, "for recovery: steps of 16 ms of work", 1);
+    line.number("repeats", "N", repeats, "turns of each kind: 7 for recovery, 151 for overhead", 1);
+    line.number("side", "N", side, "for scale: elements along a side of the stencil", 1, 1 << 15);
+    if (const auto exit_code = line.parse(args)) co_return *exit_code;
+    if (!line.given("repeats")) repeats = name == "recovery" ? 7 : 151;
+    if (name == "recovery") co_await recovery(steps, repeats);
+    if (name == "scale") co_await scale(side);
+    wants_overhead = name == "overhead";
+    co_return 0;
+  });
+  if (wants_overhead) overhead(repeats);  // It runs jobs of its own.
+  return code;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "balance_bench: %s\n", error.what());
+  return 1;
+}

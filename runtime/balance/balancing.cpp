@@ -74,10 +74,6 @@ void Balancing::tell(int pe, const Fields&... fields) {
   post<&BalancingStep<Step>::run>(pe_, pe, {.priority = periodic ? kAheadOfWork : 0}, fields...);
 }
 
-const BalancingTerms& Balancing::terms() const {
-  return *round_.terms;  // NOLINT(bugprone-unchecked-optional-access): set from the survey on.
-}
-
 int Balancing::num_groups() const { return (pe_.num_pes - 1) / terms().group_size + 1; }
 
 int Balancing::leader_of(int group) const {
@@ -164,7 +160,6 @@ void Balancing::add_total(int group, GroupTotal total) {
   }
 }
 
-// NOLINTBEGIN(bugprone-unchecked-optional-access): a leader has its plan by now.
 void Balancing::give(GroupVerdict verdict) {
   const auto parcels = round_.plan->give(verdict.gifts, verdict.ideal);
   for (std::size_t i = 0; i < parcels.size(); ++i) {
@@ -204,7 +199,6 @@ void Balancing::order_moves() {
   for (const auto& [pe, some] : orders) tell<&Balancing::carry_out>(pe, some, receipts->one_more());
   receipts->seal();
 }
-// NOLINTEND(bugprone-unchecked-optional-access)
 
 void Balancing::carry_out(std::vector<Order> orders, Reply done) {
   const Ref receipts(new Receipts([done] { done.send({}); }));

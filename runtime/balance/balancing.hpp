@@ -106,7 +106,7 @@ class Balancing final : public Service {
 
   template <auto Step, class... Fields>
   void tell(int pe, const Fields&... fields);
-  const BalancingTerms& terms() const;
+  const BalancingTerms& terms() const { return *round_.terms; }
   int num_groups() const;
   int leader_of(int group) const;
   void arm_timer();

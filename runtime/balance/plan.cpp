@@ -108,8 +108,9 @@ GroupPlan::GroupPlan(std::vector<PeLoad> pes, std::uint64_t serial) {
 
 GroupTotal GroupPlan::total() const {
   GroupTotal total;
-  for (const Loads::Pe& pe : loads_.pes)
+  for (const Loads::Pe& pe : loads_.pes) {
     total = {total.load + pe.background, total.speed + pe.speed};
+  }
   for (const SiteLoad& site : sites_) total.load += site.load;
   return total;
 }

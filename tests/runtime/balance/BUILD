@@ -26,3 +26,17 @@ mpi_test(
     binary = ":balance_test",
     ranks = 3,
 )
+
+amulet_test(
+    name = "bystander_test",
+    size = "small",
+    srcs = ["bystander_test.cpp"],
+    deps = ["//tests/support"],
+)
+
+sh_test(
+    name = "scale_test",
+    size = "medium",
+    srcs = ["scale_test.py"],
+    data = ["//apps/balance_bench"],
+)

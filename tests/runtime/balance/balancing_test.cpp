@@ -1,4 +1,5 @@
 // balance() in running jobs.
+#include <set>
 #include <stdexcept>
 
 #include "amulet/runtime/scheduler/figures.hpp"
@@ -13,14 +14,12 @@ struct Rooted : Element<Rooted> {
   Rooted() { set_load(1); }
 };
 
-class Fragile : public Element<Fragile> {
+/// Its hook broadcasts, and so it leaves only once the array's root has numbered that.
+class Lingerer : public Element<Lingerer> {
  public:
   void pup(auto& /*p*/) {}
-  void after_migration() { arrived_ = true; }
-  bool arrived() const { return arrived_; }
-
- private:
-  bool arrived_ = false;
+  void before_migration() { my_array().broadcast<&Lingerer::wave>(); }
+  void wave() {}
 };
 
 TEST_SUITE_BEGIN("anywhere");
@@ -48,13 +47,10 @@ TEST_CASE("each balancer spreads work that starts on one PE, and reports it") {
 TEST_CASE("the moves have landed when balance returns") {
   test::everywhere(
       []() -> Task<> {
-        const auto elements = Array<Fragile>::create(with(OnPe{num_pes() - 1}), 20);
+        const auto elements = Array<Lingerer>::create(with(OnPe{num_pes() - 1}), 20);
         co_await elements.ready();
         co_await balance(balancer::rotate);
-        for (int i = 0; i < 20; ++i) {
-          REQUIRE(elements[i].local() != nullptr);
-          CHECK(elements[i].local()->arrived() == (num_pes() > 1));
-        }
+        for (int i = 0; i < 20; ++i) CHECK(elements[i].local() != nullptr);
       },
       42, kNoChaos);
 }
@@ -209,6 +205,29 @@ TEST_CASE("a faulty balancer fails its caller, moves nothing, and leaves balanci
 
 TEST_SUITE_END();
 
+std::set<int> landed;
+
+/// It is slow to settle in, so that arrivals queue up.
+struct Settler : Element<Settler> {
+  void pup(auto& /*p*/) {}
+  void after_migration() {
+    spend(1ms);
+    landed.insert(my_index());
+  }
+};
+
+TEST_CASE("the moves have landed even if later messages overtake them") {
+  for (const auto seed : test::seeds(12)) {
+    test::succeed(test::simulated(2 + static_cast<int>(seed % 3), seed, true), []() -> Task<> {
+      co_await Array<Settler>::create(200).ready();
+      co_await quiescence();
+      landed.clear();
+      CHECK((co_await balance(balancer::rotate)).moved == 200);
+      CHECK(landed.size() == 200);
+    });
+  }
+}
+
 std::vector<Move> all_to_last_pe(const Loads& loads) {
   std::vector<Move> moves;
   for (std::size_t i = 0; i < loads.objects.size(); ++i) {
@@ -268,6 +287,35 @@ TEST_CASE("hierarchical levels skewed loads across groups of unequal size and sp
       CHECK(report.after == doctest::Approx(std::ranges::max(times) * speed / load));
     });
   }
+}
+
+/// Counts the bytes that balancings bring to its PE.
+class Eavesdropper : public Branch<Eavesdropper>, detail::Observer {
+ public:
+  Eavesdropper() { detail::this_pe().scheduler.observe(*this); }
+  std::size_t take_count() { return std::exchange(bytes_, 0); }
+
+ private:
+  bool watches_messages() const override { return true; }
+  void received(const detail::Message& message) override {
+    const std::string name = detail::handler_with_id(message.handler).name();
+    if (name.find("Balancing") != std::string::npos) bytes_ += message.size();
+  }
+
+  std::size_t bytes_ = 0;
+};
+
+TEST_CASE("under hierarchical no PE hears of more than a small part of the loads") {
+  test::succeed(test::simulated(64, 0), []() -> Task<> {
+    const auto workers = Array<Worker>::create(64 * 40, 1.0);
+    for (int i = 0; i < 64 * 10; ++i) workers[i].send<&Worker::weigh>(2.0);
+    const auto ears = Group<Eavesdropper>::create();
+    co_await quiescence();
+    CHECK((co_await balance(balancer::hierarchical)).after < 1.05);
+    const std::size_t most = co_await ears.reduce<&Eavesdropper::take_count>(op::max);
+    co_await balance(balancer::refine);
+    CHECK(4 * most < co_await ears.reduce<&Eavesdropper::take_count>(op::max));
+  });
 }
 
 TEST_CASE("each PE records its part in a balancing") {

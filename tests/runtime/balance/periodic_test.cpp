@@ -1,4 +1,4 @@
-// +balance-every, in programs that never call balance().
+// +balance-every: its period, and how it gets on with frames, quiescence and deadlock.
 #include "tests/runtime/balance/worker.hpp"
 
 namespace balance_test {
@@ -10,16 +10,6 @@ test::Setup periodic(int pes, std::uint64_t seed) {
 
 test::Setup restless(const test::Setup& setup) {
   return with_flags(setup, {"+balance-every=1e-5", "+balancer=rotate"});
-}
-
-TEST_CASE("periodic balancing spreads the work, also if PE 0 has none") {
-  for (const auto seed : test::seeds(6)) {
-    test::succeed(periodic(7, seed), []() -> Task<> {
-      const auto workers = Array<Worker>::create(with(OnPe{6}), 28);
-      for (int step = 0; step < 40; ++step) co_await workers.call<&Worker::work>(200us);
-      CHECK(co_await counts_by_pe(workers) == std::vector(7, 4));
-    });
-  }
 }
 
 TEST_CASE("periodic balancing keeps to its period") {

@@ -10,7 +10,7 @@
 
 namespace balance_test {
 
-using namespace amulet;  // NOLINT(google-build-using-namespace)
+using namespace amulet;
 using namespace std::chrono_literals;
 
 /// Work on a simulated PE's clock.
