@@ -69,7 +69,8 @@ class Shedding {
 
   /// Returns whether it found a move.
   bool relieve(int donor) {
-    constexpr int kTakersToAsk = 64;
+    // The roomiest often hold only heavy objects, so the search must reach well past them.
+    constexpr int kTakersToAsk = 1024;
     constexpr double kLeastGain = 0.01;
     const Stock& stock = stocks_[donor];
     const int roomiest = takers_.highest();
