@@ -148,9 +148,21 @@ function drawUtilization() {
   const meanOf = (rows) =>
     rows[0].map((_, i) => sum(rows.map((row, group) => row[i] * groupSize(group))) / numPes);
   const [meanBusy, meanRuntime] = [meanOf(busy), meanOf(runtime)];
-  const area = (style, parts) => svg("path", {class: style, d: `M${left},${all.y + all.height}` +
-    parts.map((part, i) => `V${all.y + all.height * (1 - part)}H${x((i + 1) * bin)}`).join("") +
-    `V${all.y + all.height}Z`});
+  const area = ({y, height}, style, parts) => svg("path", {class: style, d:
+    `M${left},${y + height}` +
+    parts.map((part, i) => `V${y + height * (1 - part)}H${x((i + 1) * bin)}`).join("") +
+    `V${y + height}Z`});
+  const stack = (box, lower, upper) => svg("g", {},
+    svg("rect", {...box, class: "idle"}),
+    area(box, "runtime", lower.map((part, i) => Math.min(part + upper[i], 1))),
+    area(box, "busy", lower));
+  const row = each.height / groups;
+  // A row too low for a chart shows its shares as a shade. The last bin is cut off at the end.
+  const rows = row >= 32
+    ? busy.map((parts, group) =>
+      stack({...each, y: each.y + group * row, height: row - 4}, parts, runtime[group]))
+    : svg("svg", each, heatMap({width: (width * bins * bin) / run.seconds, height: each.height},
+                               groups, bins, (group, i) => [busy[group][i], runtime[group][i]]));
   const cover = (box, describe) => withTip(svg("rect", {...box, fill: "transparent"}), (u, v) => {
     const [who, b, r] = describe(Math.floor((u * run.seconds) / bin), Math.floor(v * groups));
     return `${who} at ${time(u * run.seconds)}\n${percent(b)} busy, ${percent(r)} runtime`;
@@ -171,18 +183,13 @@ function drawUtilization() {
     html("div", {class: "legend"},
          ["busy", "runtime", "idle"].flatMap((kind) => [html("i", {class: kind}), kind])),
     chart(left + width + 4, bottom + 22, "Utilization over time",
-      svg("rect", {...all, class: "idle"}),
-      area("runtime", meanBusy.map((part, i) => Math.min(part + meanRuntime[i], 1))),
-      area("busy", meanBusy),
+      stack(all, meanBusy, meanRuntime),
       label(left - 8, all.y + 5, "end", "100%"),
       label(left - 8, all.y + all.height / 2, "end", "all PEs", "strong"),
       label(left - 8, all.y + all.height - 5, "end", "0%"),
-      // The last bin is cut off where the run ended.
-      svg("svg", each, heatMap({width: (width * bins * bin) / run.seconds, height: each.height},
-                               groups, bins, (group, i) => [busy[group][i], runtime[group][i]])),
-      ticks(groups > 1 ? groups : 0, 16).map((group) => label(
-        left - 8, each.y + (each.height * (group + 0.5)) / groups, "end",
-        `PE ${groupStart(group)}`)),
+      rows,
+      ticks(groups > 1 ? groups : 0, 16).map((group) =>
+        label(left - 8, each.y + row * (group + 0.5), "end", `PE ${groupStart(group)}`)),
       moments.map((at) => label(x(at), bottom + 14, "middle", at === 0 ? "0" : time(at))),
       markers,
       cover(all, (i) => ["All PEs", meanBusy[i], meanRuntime[i]]),
