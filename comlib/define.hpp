@@ -1,11 +1,9 @@
 // define_strategy: adds a kind of strategy to those that `via`, +via and +config know.
 #pragma once
 
-#include <climits>
 #include <cstddef>
 #include <functional>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <typeinfo>

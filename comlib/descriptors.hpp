@@ -19,8 +19,7 @@ class Members {
   /// From an Array, a Group or a NodeGroup, or a Section of one.
   template <class Proxy>
     requires requires(const Proxy& proxy) { selection_of(proxy); }
-  Members(const Proxy& proxy)  // NOLINT(google-explicit-constructor)
-      : Members(selection_of(proxy)) {}
+  Members(const Proxy& proxy) : Members(selection_of(proxy)) {}
   explicit Members(const detail::Selection& selection);
 
   /// Whether it names a collection.
@@ -37,11 +36,9 @@ class Members {
   }
 
   /// Lists the indices whose home is `pe`. Only the home knows the members of a whole sparse array,
-  /// so for those `pe` must be this PE. This and the next two need the collection to have reached
-  /// this PE, as it has after `ready()`.
+  /// so for those `pe` must be this PE. This, `deliver_local` and a descriptor's `roles` need the
+  /// collection to have reached this PE, as it has after `ready()`.
   Members home_share(int pe) const;
-  /// For each PE, whether it is, or by an insertion could become, the home of one.
-  std::vector<bool> homes() const;
 
   /// Queues one message that runs `M` on those that are on this PE now, and returns how many of
   /// those listed are not, and so get nothing. A borrowing method sees one copy of the arguments.
@@ -66,6 +63,10 @@ class Members {
   void pup(auto& p) { p | collection_ | shape_ | all_ | keys_; }
 
  private:
+  friend class Descriptor;
+
+  /// For each PE, whether it is, or by an insertion could become, the home of one.
+  std::vector<bool> homes() const;
   std::size_t deliver_here(const std::type_info& root_type, const detail::Handler& method,
                            detail::KeptBody arguments) const;
   std::string describe() const;

@@ -118,7 +118,6 @@ class Bundle {
   /// Copies a small parcel, and shares the memory of a large one.
   void add(const Parcel& parcel);
   bool empty() const { return count_ == 0; }
-  std::size_t count() const { return count_; }
   /// In bytes, as it would travel.
   std::size_t size() const { return used_ + part_bytes_; }
 

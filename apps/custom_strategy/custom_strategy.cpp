@@ -4,12 +4,12 @@
 struct Greeter : amulet::Branch<Greeter> {
   void greet_all() const {
     const auto everyone = my_array().via("greetings", TwoLevel{.team = 4});
-    for (int pe = 0; pe < amulet::num_pes(); ++pe) everyone[pe].send<&Greeter::hear>();
+    for (int pe = 0; pe < amulet::num_pes(); ++pe) everyone[pe].send<&Greeter::hear>(my_index());
   }
-  void hear() { ++heard; }
-  int count() const { return heard; }
+  void hear(int from) { heard.push_back(from); }
+  std::size_t count() const { return heard.size(); }
 
-  int heard = 0;
+  std::vector<int> heard;
 };
 
 amulet::Task<> exchange_greetings() {

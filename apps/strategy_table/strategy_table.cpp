@@ -1,13 +1,14 @@
 // Compares the strategies on simulated machines, and prints a table for each pattern of traffic.
 //
-//   strategy_table [PATTERN...] [PES...] [auto]
+//   strategy_table [PATTERN...] [PES...] [ROW...]
 //
-// With `auto`, it leaves out the other rows.
+// A ROW is a strategy as a table's first column spells it. Of each, the default is all.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <amulet/amulet.hpp>
 #include <charconv>
+#include <climits>
 #include <cstdio>
 #include <random>
 #include <set>
@@ -171,7 +172,7 @@ std::string cell(const Pattern& pattern, const std::string& strategy, int pes) {
 
 void print_table(const Pattern& pattern, std::vector<int> sizes) {
   std::erase_if(sizes, [&](int pes) { return pes > pattern.most_pes; });
-  if (sizes.empty()) return;
+  if (sizes.empty() || pattern.strategies.empty()) return;
   fmt::print("| {} |", pattern.title);
   for (const int pes : sizes) fmt::print(" {} PEs |", pes);
   fmt::print("\n|---|");
@@ -188,29 +189,33 @@ void print_table(const Pattern& pattern, std::vector<int> sizes) {
 
 int main(int argc, char** argv) try {
   const std::vector<Pattern> all = patterns();
-  bool only_auto = false;
+  std::set<std::string> rows;
   std::vector<Pattern> chosen;
   std::vector<int> sizes;
   for (const std::string_view word : std::span(argv + 1, argc - 1)) {
+    const auto has_row = [&](const Pattern& each) {
+      return std::ranges::count(each.strategies, word) != 0;
+    };
     int pes = 0;
     if (const auto named = std::ranges::find(all, word, &Pattern::name); named != all.end()) {
       chosen.push_back(*named);
-    } else if (word == "auto") {
-      only_auto = true;
+    } else if (std::ranges::any_of(all, has_row)) {
+      rows.emplace(word);
     } else if (std::from_chars(word.begin(), word.end(), pes).ptr == word.end() && pes > 0 &&
                pes % kPesPerHost == 0) {
       sizes.push_back(pes);
     } else {
       std::string names;
       for (const Pattern& pattern : all) names += ", " + pattern.name;
-      throw amulet::Error(
-          fmt::format("\"{}\" is none of: a multiple of {} PEs, auto{}", word, kPesPerHost, names));
+      throw amulet::Error(fmt::format("\"{}\" is none of: a multiple of {} PEs, a row{}", word,
+                                      kPesPerHost, names));
     }
   }
   if (sizes.empty()) sizes = {64, 512, 4096};
   fmt::print("Simulated microseconds / messages / buffers of the busiest PE\n\n");
   for (Pattern pattern : chosen.empty() ? all : chosen) {
-    if (only_auto) pattern.strategies = {"auto"};
+    std::erase_if(pattern.strategies,
+                  [&](const std::string& row) { return !rows.empty() && !rows.contains(row); });
     print_table(pattern, sizes);
   }
   return 0;

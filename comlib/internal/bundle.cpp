@@ -1,8 +1,8 @@
 // How parcels are laid out in a bundle.
 //
 // Each starts on a multiple of 8 with a header. Unless it is plain, the rest of its envelope and
-// its destinations follow. Then comes its body, aligned to 16 if over 8 bytes, or else in the
-// parts.
+// its destinations follow. Then comes its body, aligned to 16 if over 8 bytes. A large body
+// travels in the parts instead.
 #include <algorithm>
 #include <cstring>
 #include <utility>

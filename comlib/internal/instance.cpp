@@ -29,7 +29,7 @@ void Channel::transmit(int next_pe, comlib::Bundle& bundle, Bytes head, std::siz
     check_pe(next_pe, fmt::format("the strategy \"{}\"", instance.spec.name));
   }
   StrategyFigures& figures = instance.figures;
-  figures.hops += bundle.count();
+  figures.hops += bundle.count_;
   ++figures.bundles;
   figures.bundle_bytes += bundle.size();
   figures.bundle_room += room == 0 ? 0 : std::max(room, bundle.size());
@@ -83,10 +83,6 @@ void Instance::start() {
     }
     descriptor = {descriptor.sources(), {}};  // Without its map, nobody can be left out.
   }
-  build();
-}
-
-void Instance::build() {
   const auto [kind, value] = exchange.configuration.resolve(spec);
   figures.kind = kind->name;
   add_channel(

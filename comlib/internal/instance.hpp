@@ -78,8 +78,6 @@ class Instance {
   std::vector<std::unique_ptr<Channel>> channels;
 
  private:
-  void build();
-
   std::uint64_t allowance_;
   std::vector<bool> introduced_;
 };

@@ -199,8 +199,9 @@ void Rounds::ring() {
 
 void Rounds::run() {
   const auto exchanging = [](const auto& channel) { return channel->strategy->exchanging(); };
-  if (!counted_ && (counts_due_ != 0 || std::ranges::any_of(instance_.channels, exchanging)))
+  if (!counted_ && (counts_due_ != 0 || std::ranges::any_of(instance_.channels, exchanging))) {
     return;
+  }
   const bool first = !std::exchange(counted_, true);
   if (pe_.rank != 0) {
     if (!first && closing_balance() == 0) return;

@@ -35,8 +35,9 @@ Directive directive_of(const toml::key& name, const toml::node& node) {
     } else if (key != "methods") {
       directive.options.emplace_back(key.str(), written_at(value, key.str()));
     } else if (const toml::array* list = value.as_array()) {
-      for (const toml::node& each : *list)
+      for (const toml::node& each : *list) {
         directive.methods.push_back(written_at(each, "a method"));
+      }
     } else {
       directive.methods.push_back(written_at(value, key.str()));
     }

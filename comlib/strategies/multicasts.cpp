@@ -1,7 +1,6 @@
 // The strategies that pass a whole message on at once: direct, rings, trees and the hypercube.
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <climits>
-#include <vector>
+#include <cstdint>
 
 #include "amulet/comlib/strategies.hpp"
 #include "amulet/comlib/strategies/shapes.hpp"

@@ -30,3 +30,13 @@ mpi_test(
     binary = ":comlib_test",
     env = {"AMULET_TEST_FLAGS": "+transport=mpi"},
 )
+
+sh_test(
+    name = "figures_test",
+    size = "medium",
+    srcs = ["figures_test.py"],
+    data = [
+        "//apps/custom_strategy",
+        "//apps/strategy_table",
+    ],
+)

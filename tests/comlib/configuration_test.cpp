@@ -1,4 +1,7 @@
 // +via and +config: who beats whom, what a strategy then does, and what a mistake is told.
+#include <unistd.h>
+
+#include <cstdio>
 #include <cstdlib>
 #include <fstream>
 
@@ -19,6 +22,9 @@ struct Node : amulet::Branch<Node> {
     routed.end_round();
   }
   int sum() const { return total; }
+  void talk_to_itself() const {
+    my_array().via("last", comlib::Ring{})[my_index()].send<&Node::forces>(1);
+  }
   std::uint64_t bundles(const std::string& name) const { return figures(name).bundles; }
 
   static const StrategyFigures& figures(const std::string& name) {
@@ -135,6 +141,41 @@ TEST_CASE("a mistake stops the job at start-up, with its place and the nearest n
   check_refused({"+via", "x=tree:4"}, "is not KEY=VALUE");
   check_refused({"+via", "x=ring:methods=Nod::sum"}, R"(no method "Nod::sum"; did you mean)");
   CHECK(test::contains(test::run_job({{"+via", "help"}}, {}).output, "fragment=64K"));
+}
+
+/// What `action` writes to the standard error.
+std::string warnings_of(const std::function<void()>& action) {
+  std::FILE* file = std::tmpfile();
+  const int original = dup(STDERR_FILENO);
+  dup2(fileno(file), STDERR_FILENO);
+  action();
+  dup2(original, STDERR_FILENO);
+  close(original);
+  std::string text(lseek(fileno(file), 0, SEEK_END), 0);
+  CHECK(pread(fileno(file), text.data(), text.size(), 0) == std::ssize(text));
+  std::fclose(file);
+  return text;
+}
+
+TEST_CASE("a configured name that no PE used gets one warning") {
+  const std::string path = saved("[strategy.last]\nkind = 'tree'\n[strategy.idle]\nkind = 'ring'");
+  for (test::Setup setup : test::setups(1, false)) {
+    setup.flags.insert(setup.flags.end(), {"+config", path, "+via", "lust=ring"});
+    bool first_process = false;
+    const std::string said = warnings_of([&] {
+      const test::Ending ending = test::run_job(setup, [&]() -> Task<> {
+        first_process = true;
+        amulet::Group<Node>::create()[amulet::num_pes() - 1].send<&Node::talk_to_itself>();
+        co_await amulet::quiescence();
+      });
+      CHECK(ending.code == 0);
+    });
+    CHECK(!test::contains(said, "strategy \"last\""));
+    CHECK(test::contains(said, "comlib.toml:3: nothing used the strategy \"idle\"\n") ==
+          first_process);
+    CHECK(test::contains(said, R"(warning: +via lust=ring: nothing used the strategy "lust"; )"
+                               R"(did you mean "last"?)") == first_process);
+  }
 }
 
 struct Hoarder final : comlib::Strategy {

@@ -1,5 +1,6 @@
 // The runtime's contracts hold under every strategy and router.
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 #include <span>
 
@@ -67,13 +68,6 @@ struct Walker : amulet::Element<Walker> {
   int picky() const {
     if (my_index() == 4) throw amulet::Error("not four");
     return 1;
-  }
-
-  void hop(int left, const Array<Walker>& routed, int count) {
-    seen.push_back(left);
-    if (left == 0) return;
-    const Array<Walker> next = left % 3 == 0 ? my_array() : routed;
-    next[((my_index() * 5) + left) % count].send<&Walker::hop>(left - 1, routed, count);
   }
 
   void borrow(const Tracked& tracked) { seen.push_back(tracked.value); }
@@ -167,34 +161,67 @@ TEST_CASE("a section's reductions overlap, and it follows members that move or d
   test::under_every_strategy(section_calls);
 }
 
-Task<> hopping_tokens(int repeats) {
-  const int count = population();
-  const auto walkers = Array<Walker>::create(count);
-  const auto routed = walkers.via("x", comlib::Direct{});
-  for (int repeat = 0; repeat < repeats; ++repeat) {
-    routed[repeat % count].send<&Walker::hop>(7, routed, count);
-    co_await amulet::quiescence();
-    CHECK(sorted(co_await walkers.reduce<&Walker::take>(op::concat)) == iota(8));
+/// Its messages are too small to fill any bundle.
+struct Runner : amulet::Element<Runner> {
+  static constexpr int kCount = 12;
+  static constexpr int kHops = 6;
+  /// Unlike a reduction, reading it gives a late hop no time to catch up.
+  static inline std::atomic<int> hops_in_process = 0;
+
+  void pup(auto& p) { p | ways | seen; }
+  void learn(std::vector<Array<Runner>> all) { ways = std::move(all); }
+  void hop(int token, int left) {
+    ++hops_in_process;
+    seen.push_back((token * kHops) + left);
+    if (left == 0) return;
+    ways[(token + left) % ways.size()][((my_index() * 5) + left) % kCount].send<&Runner::hop>(
+        token, left - 1);
   }
+  std::vector<int> take() { return std::exchange(seen, {}); }
+
+  std::vector<Array<Runner>> ways;
+  std::vector<int> seen;
+};
+
+Task<> hopping_tokens(int repeats) {
+  const auto runners = Array<Runner>::create(Runner::kCount);
+  // The last is in a round that never ends, so `each_to_many` holds its messages too.
+  const std::vector ways{runners, runners.via("x", comlib::Direct{}),
+                         runners.via("x", comlib::EachToMany{})};
+  co_await runners.call<&Runner::learn>(ways);
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    Runner::hops_in_process = 0;
+    for (const int token : {0, 1}) {
+      ways[token + 1][(repeat + token) % Runner::kCount].send<&Runner::hop>(token,
+                                                                            Runner::kHops - 1);
+    }
+    co_await amulet::quiescence();
+    if (!test::under_mpirun()) CHECK(Runner::hops_in_process == 2 * Runner::kHops);
+  }
+  const std::vector<int> seen = co_await runners.reduce<&Runner::take>(op::concat);
+  for (const int hop : iota(2 * Runner::kHops)) CHECK(std::ranges::count(seen, hop) == repeats);
 }
 
 TEST_CASE("quiescence comes after a token's last hop, though it never fills a bundle") {
   test::under_every_strategy([] { return hopping_tokens(2); });
+}
+
+TEST_CASE("quiescence is right a thousand times over") {
   if (test::under_mpirun()) return;
+  std::uint64_t turn = 0;
   for (const std::string& strategy : test::every_strategy()) {
-    test::Setup setup = test::simulated(5, strategy.size());
-    setup.flags.insert(setup.flags.end(), {"+via", "x=" + strategy});
-    test::succeed(setup,
-                  [&] { return hopping_tokens(test::contains(strategy, "3600") ? 1000 : 20); });
+    for (const std::uint64_t seed : test::seeds(1)) {
+      test::Setup setup = test::simulated(6, seed + ++turn);
+      setup.flags.emplace_back("+ppn=2");  // With three hosts of two, every router has relays.
+      test::succeed(test::with_strategy(setup, strategy), [] { return hopping_tokens(1000); });
+    }
   }
 }
 
 TEST_CASE("a nokeep multicast or broadcast unpacks once a PE") {
   if (test::under_mpirun()) return;
   for (const std::string& strategy : test::every_strategy()) {
-    test::Setup setup = test::simulated(7, 0);
-    setup.flags.insert(setup.flags.end(), {"+via", "x=" + strategy});
-    test::succeed(setup, []() -> Task<> {
+    test::succeed(test::with_strategy(test::simulated(7, 0), strategy), []() -> Task<> {
       const auto routed = Array<Walker>::create(70).via("x", comlib::Direct{});
       Tracked::unpacked = 0;
       routed.section(20, 70, 2).broadcast<&Walker::borrow>(Tracked{1});
@@ -253,10 +280,8 @@ TEST_CASE("throttled producers stay within the buffer limit, and so do their rel
   if (test::under_mpirun()) return;
   for (const char* strategy : {"streaming:router=hypercube", "streaming:bytes=1G,period=3600s",
                                "each_to_many:router=mesh2d", "two_level"}) {
-    test::every_strategy();
-    test::Setup setup = test::simulated(8, 0);
-    setup.flags.insert(setup.flags.end(),
-                       {"+buffer-limit=16M", "+via", std::string("x=") + strategy});
+    test::Setup setup = test::with_strategy(test::simulated(8, 0), strategy);
+    setup.flags.emplace_back("+buffer-limit=16M");
     test::succeed(setup, []() -> Task<> {
       const auto routed = amulet::Group<Flood>::create().via("x", comlib::Direct{});
       co_await routed.call<&Flood::pour>(routed, 20'000);

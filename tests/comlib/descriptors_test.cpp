@@ -23,6 +23,13 @@ struct Cell : amulet::Element<Cell<I>, I> {
   void own(std::vector<int> values) { marks += std::exchange(values[0], 0); }
   void go(int pe) { this->migrate(pe); }
   int count() const { return marks; }
+  std::vector<int> counts() const { return {marks}; }
+  void mark_all(const Array<Cell<std::string>>& routed, const std::vector<std::string>& names) {
+    for (const std::string& name : names) {
+      routed[name].template send<&Cell<std::string>::own>(std::vector{1});
+    }
+    routed.end_round();
+  }
 
   int marks = 0;
 };
@@ -35,6 +42,17 @@ struct Agent : amulet::Branch<Agent> {
   }
   std::vector<std::string> words_at_home(const Members& words) const {
     return words.home_share(my_index()).indices<std::string>();
+  }
+  std::vector<std::vector<std::byte>> repacked(const ArrayInfo& info) const {
+    return {amulet::pack(info)};
+  }
+  /// `info` has sources only.
+  std::size_t share_size(const ArrayInfo& info) const {
+    const Members share = amulet::round_trip(info.home_share(my_index())).sources();
+    const std::size_t size = share.indices<amulet::Index<2>>().size();
+    CHECK(!share.all());
+    CHECK(info.roles()[my_index()] == (size == 0 ? Role::none : Role::source));
+    return size;
   }
 };
 
@@ -91,6 +109,49 @@ TEST_CASE("local delivery reaches those that are here, and counts those that hav
       CHECK(co_await points[index].call<&Point::count>() == (stayed ? 11 : 1));
     }
   });
+}
+
+Task<> described_exchange() {
+  namespace op = amulet::op;
+  using amulet::comlib::EachToMany;
+  const auto points = Array<Point>::create({2, 3});
+  const auto words = Array<Word>::create_empty();
+  const auto agents = amulet::Group<Agent>::create().via("x", amulet::comlib::Direct{});
+  const std::vector<std::string> names{"a", "b", "c", "d", "e"};
+  co_await words.insert_all(names);
+  co_await points.ready();
+
+  // Most PEs of a large job have no share of either side.
+  const auto corners = points.section({{0, 0}, {1, 2}});
+  int marks = 0;
+  const auto exchange = [&](const auto& senders, const Members& destinations, int count) -> Task<> {
+    amulet::Promise<> done;
+    senders.template broadcast<&Point::mark_all>(
+        words.via("x", EachToMany{.sources = senders,
+                                  .destinations = destinations,
+                                  .on_finish = done.callback()}),
+        names);
+    co_await done.future();
+    marks += count;
+    CHECK(co_await words.reduce<&Word::counts>(op::concat) == std::vector(names.size(), marks));
+  };
+  co_await exchange(points, words.section(names), 6);
+  co_await exchange(corners, Members(), 2);
+
+  const ArrayInfo info(corners, words.section(names));
+  CHECK(co_await agents.reduce<&Agent::repacked>(op::concat, info) ==
+        std::vector(amulet::num_pes(), amulet::pack(info)));
+  CHECK(co_await agents.reduce<&Agent::share_size>(op::sum, ArrayInfo(corners, {})) == 2);
+  CHECK(co_await agents.reduce<&Agent::share_size>(op::sum, ArrayInfo(points, {})) == 6);
+  auto found = co_await agents.reduce<&Agent::words_at_home>(op::concat, Members(words));
+  std::ranges::sort(found);
+  CHECK(found == names);
+  CHECK_THROWS_AS(info.home_share(amulet::num_pes()), amulet::Error);
+  CHECK_THROWS_AS(agents.section({amulet::num_pes()}), amulet::Error);
+}
+
+TEST_CASE("whole, listed and one-sided descriptors of any index type work under every strategy") {
+  test::under_every_strategy(described_exchange);
 }
 
 /// Follows every path, and checks each hop against the stages' targets and senders.

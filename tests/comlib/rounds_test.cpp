@@ -115,6 +115,25 @@ TEST_CASE("only listed sources are waited for, and PEs with no role are left out
   });
 }
 
+TEST_CASE("a round waits for a message to an element that is yet to be inserted") {
+  test::under_every_strategy([]() -> Task<> {
+    const auto sellers = Array<Trader>::create(3);
+    const auto buyers = Array<Trader>::create_empty();
+    const amulet::Proxy<Judge> judge = amulet::spawn<Judge>();
+    const auto routed = buyers.via(
+        "x",
+        comlib::EachToMany{.sources = sellers, .on_finish = judge.callback<&Judge::finished>()});
+    sellers.broadcast<&Trader::trade>(routed, 0, 2);
+    for (const int index : {0, 1}) {
+      co_await amulet::quiescence();
+      CHECK(co_await judge.call<&Judge::count>() == 0);
+      co_await buyers.insert(amulet::with(amulet::OnPe{amulet::num_pes() - 1}), index);
+    }
+    co_await judge.call<&Judge::await_round>(0);
+    CHECK(co_await buyers.reduce<&Trader::totals>(op::concat) == std::vector(2, 1 + 2 + 3));
+  });
+}
+
 TEST_CASE("a half-ended round survives a checkpoint, onto another PE count and strategy") {
   if (test::under_mpirun()) return;
   const std::string folder = std::string(std::getenv("TEST_TMPDIR")) + "/half_a_round";
@@ -139,8 +158,8 @@ TEST_CASE("a half-ended round survives a checkpoint, onto another PE count and s
   };
   test::succeed(test::simulated(4, 0), program);
   for (const int pes : {1, 4, 7}) {
-    test::Setup setup = test::simulated(pes, pes);
-    setup.flags.insert(setup.flags.end(), {"+restart", folder, "+via", "x=streaming"});
+    test::Setup setup = test::with_strategy(test::simulated(pes, pes), "streaming");
+    setup.flags.insert(setup.flags.end(), {"+restart", folder});
     test::succeed(setup, program);
   }
 }

@@ -11,7 +11,6 @@ namespace test {
 
 /// Every kind and router as +via spells them, with sizes small enough to reach every path.
 inline std::vector<std::string> every_strategy() {
-  amulet::comlib::define_strategy<TwoLevel>("two_level");
   std::vector<std::string> all{"direct",
                                "ring",
                                "multi_ring:rings=3",
@@ -30,6 +29,13 @@ inline std::vector<std::string> every_strategy() {
     all.push_back("each_to_many:router=" + router);
   }
   return all;
+}
+
+/// `setup`, with the strategy named "x" replaced.
+inline Setup with_strategy(Setup setup, const std::string& strategy) {
+  amulet::comlib::define_strategy<TwoLevel>("two_level");
+  setup.flags.insert(setup.flags.end(), {"+via", "x=" + strategy});
+  return setup;
 }
 
 /// Runs `program` with "x" set to each strategy: simulated on 1, 2, 3, 7, 16 and 61 PEs and on
@@ -54,10 +60,7 @@ inline void under_every_strategy(const Program& program) {
       jobs.push_back({{"+p3"}});
       if (turn % 2 == 1) jobs.back().flags.emplace_back("+chaos=1");
     }
-    for (Setup& job : jobs) {
-      job.flags.insert(job.flags.end(), {"+via", "x=" + strategy});
-      succeed(job, program);
-    }
+    for (const Setup& job : jobs) succeed(with_strategy(job, strategy), program);
   }
 }
 

@@ -1,0 +1,98 @@
+#!/usr/bin/env -S python3 -B
+"""Checks the figures that strategies report, and the bounds on their simulated costs."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+from collections import Counter, namedtuple
+from pathlib import Path
+
+APPS = Path(sys.argv[0]).absolute().parents[2] / "apps"  # Under Bazel, in the runfiles tree.
+
+Cell = namedtuple("Cell", "microseconds messages buffers")
+
+
+def run(app, *words):
+    done = subprocess.run([APPS / app / app, *words], capture_output=True, text=True, timeout=280)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+class Stats(unittest.TestCase):
+    def greet(self, strategy):
+        """Each of 16 PEs sends 4 bytes to each. Gives +stats, its JSON and the relay events."""
+        with tempfile.TemporaryDirectory() as folder:
+            stats, trace = Path(folder, "stats"), Path(folder, "trace")
+            done = run("custom_strategy", "+p16", "+simulate=1", "+via", f"greetings={strategy}",
+                       "+stats", "+stats-json", stats, "+trace", trace)
+            self.assertEqual(done.stdout, "greetings 256\n")
+            events = json.loads(trace.read_text())["traceEvents"]
+            return (done.stderr, json.loads(stats.read_text()),
+                    [event for event in events if event["name"] == "relay"])
+
+    def test_messages_bytes_and_hops_are_counted_and_each_bundle_is_traced(self):
+        # The hops from one PE to the other 15, and the number of links in the whole job.
+        for strategy, hops, links in [("direct", 15, 16 * 15),
+                                      ("streaming:router=mesh2d", 6 + 9 * 2, 16 * 6),
+                                      ("streaming:router=hypercube", 32, 16 * 4),
+                                      ("two_level", 6 + 9 * 2, 16 * 3 + 16 * 3)]:
+            with self.subTest(strategy):
+                text, stats, relays = self.greet(strategy)
+                [used] = stats["strategies"]
+                kind = strategy.split(":")[0]
+                self.assertEqual([used[key] for key in "name kind messages bytes hops".split()],
+                                 ["greetings", kind, 256, 1024, 16 * hops])
+                self.assertRegex(text, rf"\n +256 +1\S* \S+ +{16 * hops} +{used['bundles']} .*"
+                                       rf"greetings: {kind}\n")
+                sent = {"count": used["bundles"], "bytes": used["bundle_bytes"]}
+                self.assertEqual(stats["relayed"], sent)
+                self.assertEqual({"count": len(relays),
+                                  "bytes": sum(event["args"]["bytes"] for event in relays)}, sent)
+                self.assertEqual(len(Counter((event["pid"], event["tid"], event["args"]["to"])
+                                             for event in relays)), links)
+
+    def test_fill_is_a_bundles_size_over_its_set_size(self):
+        # Each bundle has one parcel: a header of 24 bytes, and the 4 padded to 8.
+        for strategy, fill in [("streaming:bytes=128", "25%"), ("streaming:bytes=1", "100%"),
+                               ("direct", "-")]:
+            with self.subTest(strategy):
+                self.assertRegex(self.greet(strategy)[0], rf" 240 +32 B +{fill}  greetings")
+
+    def test_auto_says_what_it_chose(self):
+        self.assertRegex(self.greet("auto")[0], r"greetings: auto; \w+")
+
+
+def tables(*words):
+    """For each table, its rows' cells by strategy."""
+    return [{row: [Cell(*map(float, cell.split("/"))) for cell in cells.split("|")]
+             for row, cells in re.findall(r"^\| `(.*)` \|(.*)\|$", text, re.MULTILINE)}
+            for text in run("strategy_table", *words).stdout.split("\n\n")[1:-1]]
+
+
+class Simulated(unittest.TestCase):
+    """The times are the simulator's, and so the same on every machine."""
+
+    def test_auto_is_within_a_fifth_of_the_best_fixed_choice(self):
+        found = tables("64")
+        self.assertEqual(len(found), 5)
+        for table in found:
+            [auto] = table.pop("auto")
+            best = min(cell.microseconds for [cell] in table.values())
+            self.assertLessEqual(auto.microseconds, 1.2 * best, table)
+
+    def test_a_pipelined_broadcast_takes_at_most_three_transfers(self):
+        [table] = tables("large_broadcast", "4096", "pipeline")
+        one_transfer = (16 << 20) / 10e9 * 1e6
+        self.assertLessEqual(table["pipeline"][0].microseconds, 3 * one_transfer)
+
+    def test_a_mesh_all_to_all_sends_one_bundle_to_each_pe_of_its_row_and_column(self):
+        row = "each_to_many:router=mesh2d"
+        [table] = tables("small_all_to_all", "64", "1024", row)
+        self.assertEqual([cell.messages for cell in table[row]], [2 * 7, 2 * 31])
+
+
+if __name__ == "__main__":
+    unittest.main()
