@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
-from collections import Counter, namedtuple
+from collections import namedtuple
 from pathlib import Path
 
 APPS = Path(sys.argv[0]).absolute().parents[2] / "apps"  # Under Bazel, in the runfiles tree.
@@ -51,8 +51,8 @@ class Stats(unittest.TestCase):
                 self.assertEqual(stats["relayed"], sent)
                 self.assertEqual({"count": len(relays),
                                   "bytes": sum(event["args"]["bytes"] for event in relays)}, sent)
-                self.assertEqual(len(Counter((event["pid"], event["tid"], event["args"]["to"])
-                                             for event in relays)), links)
+                self.assertEqual(len({(event["pid"], event["tid"], event["args"]["to"])
+                                      for event in relays}), links)
 
     def test_fill_is_a_bundles_size_over_its_set_size(self):
         # Each bundle has one parcel: a header of 24 bytes, and the 4 padded to 8.

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "amulet/runtime/api/job.hpp"
 #include "tests/comlib/support.hpp"
 
 namespace rounds_test {
@@ -115,23 +116,32 @@ TEST_CASE("only listed sources are waited for, and PEs with no role are left out
   });
 }
 
+Task<> buyers_are_inserted() {
+  const auto sellers = Array<Trader>::create(3);
+  const auto buyers = Array<Trader>::create_empty();
+  const amulet::Proxy<Judge> judge = amulet::spawn<Judge>();
+  const auto routed = buyers.via(
+      "x", comlib::EachToMany{.sources = sellers, .on_finish = judge.callback<&Judge::finished>()});
+  sellers.broadcast<&Trader::trade>(routed, 0, 2);
+  for (const int index : {0, 1}) {
+    co_await amulet::quiescence();
+    CHECK(co_await judge.call<&Judge::count>() == 0);
+    co_await buyers.insert(amulet::with(amulet::OnPe{amulet::num_pes() - 1}), index);
+  }
+  co_await amulet::quiescence();
+  CHECK(co_await judge.call<&Judge::count>() == 1);
+  CHECK(co_await buyers.reduce<&Trader::totals>(op::concat) == std::vector(2, 1 + 2 + 3));
+}
+
 TEST_CASE("a round waits for a message to an element that is yet to be inserted") {
-  test::under_every_strategy([]() -> Task<> {
-    const auto sellers = Array<Trader>::create(3);
-    const auto buyers = Array<Trader>::create_empty();
-    const amulet::Proxy<Judge> judge = amulet::spawn<Judge>();
-    const auto routed = buyers.via(
-        "x",
-        comlib::EachToMany{.sources = sellers, .on_finish = judge.callback<&Judge::finished>()});
-    sellers.broadcast<&Trader::trade>(routed, 0, 2);
-    for (const int index : {0, 1}) {
-      co_await amulet::quiescence();
-      CHECK(co_await judge.call<&Judge::count>() == 0);
-      co_await buyers.insert(amulet::with(amulet::OnPe{amulet::num_pes() - 1}), index);
-    }
-    co_await judge.call<&Judge::await_round>(0);
-    CHECK(co_await buyers.reduce<&Trader::totals>(op::concat) == std::vector(2, 1 + 2 + 3));
-  });
+  test::under_every_strategy(buyers_are_inserted);
+  if (test::under_mpirun()) return;
+  // On so fast a network, quiescence is found sooner than a late delivery is reported.
+  test::Setup setup = test::simulated(2, 0);
+  setup.adjust = [](amulet::detail::Settings& settings) {
+    settings.machine.network.overhead = settings.machine.network.latency = amulet::Duration(1);
+  };
+  test::succeed(setup, buyers_are_inserted);
 }
 
 TEST_CASE("a half-ended round survives a checkpoint, onto another PE count and strategy") {
