@@ -185,6 +185,14 @@ class Heat(RightAnswers, Recovery, Case):
 class Fft(RightAnswers, Case):
     short_run = ("fft", "--class", "S")
 
+    def check(self, output):
+        """A checksum is a floating-point sum, whose last digit depends on the order of arrival."""
+        found, right = ([complex(*map(float, line.split()[-2:])) for line in lines]
+                        for lines in (answer(output), unbroken_answer(*self.short_run)))
+        self.assertEqual(len(found), len(right), output)
+        for step, right_step in zip(found, right):
+            self.assertLess(abs(step / right_step - 1), 1e-12, output)
+
 
 class StandIn(RightAnswers, Recovery, Case):
     short_run = ("stand_in", "--steps", "5")
