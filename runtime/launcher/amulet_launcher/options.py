@@ -158,9 +158,11 @@ def _unknown_flag(name: str, known: list[str]) -> UsageError:
     by_stem = {flag.lstrip("+-"): flag for flag in reversed(known)}
     for stem in difflib.get_close_matches(name.lstrip("+-"), by_stem, n=1, cutoff=0.8):
         return UsageError(f"unknown flag {name}; did you mean {by_stem[stem]}?")
+    if name.startswith("++"):
+        return UsageError(f"unknown flag {name}; see amuletrun --help, or if {name[1:]} is one of "
+                          "the runtime's, give it after the program, with one +")
     if name.startswith("+"):
-        return UsageError(f"unknown flag {name}; if +{name.lstrip('+')} is one of the runtime's, "
-                          "give it after the program, with one +")
+        return UsageError(f"{name} is not a flag of amuletrun; the runtime's go after the program")
     return UsageError(f"unknown flag {name}; see amuletrun --help")
 
 

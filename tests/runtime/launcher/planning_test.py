@@ -59,7 +59,7 @@ class Flags(Planning):
         self.refused("+local; did you mean ++local?", "app +local")
         self.refused("++hostfile; did you mean --hostfile?", "app ++hostfile file")
         self.refused("if +stats is one of the runtime's", "app ++stats")
-        self.refused("if +balancer is one of the runtime's", "+balancer greedy app")
+        self.refused("the runtime's go after the program", "+balancer greedy app")
         self.refused("'0' is not a whole number", "app +p0")
         self.refused("'4x' is not a whole number", "+p4x app")
         self.refused("'99999999' is not a whole number", "+p99999999 app")
