@@ -16,14 +16,24 @@ EmbeddedJob::EmbeddedJob(std::int64_t communicator, const Options& options) {
   job_ = std::make_unique<Job>(std::move(settings));
 }
 
-EmbeddedJob::~EmbeddedJob() {
+EmbeddedJob::~EmbeddedJob() { end(); }
+
+void EmbeddedJob::end() {
   if (!job_) return;
-  const Outcome outcome = job_->finish({});
+  // The other ranks may not be unwinding, and to wait for them would hide the exception.
+  if (std::uncaught_exceptions() > exceptions_at_start_ &&
+      job_->machine().topology().num_processes() > 1) {
+    fmt::print(stderr,
+               "amulet: an exception is leaving the scope of a Runtime, which is abandoned\n");
+    static_cast<void>(job_.release());
+    return;
+  }
+  const Outcome outcome = std::exchange(job_, nullptr)->finish({});
   if (!outcome.error.empty()) fmt::print(stderr, "amulet: {}\n", outcome.error);
 }
 
 void EmbeddedJob::run(const std::function<void()>& start) {
-  if (!job_) throw Error("this Runtime has ended, after an error or a call of quit");
+  if (!job_) throw Error("this Runtime has ended, by an error, quit or MPI_Finalize");
   std::optional<Outcome> outcome = job_->run(Job::Start::in_each_process, start);
   if (!outcome) return;
   outcome = job_->finish(*outcome);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 
@@ -16,12 +17,16 @@ class EmbeddedJob {
   EmbeddedJob(std::int64_t communicator, const Options& options);
   ~EmbeddedJob();
 
+  /// Collective, unless it has ended already.
+  void end();
+
   /// `start` must lead to one call of `task_done`.
   void run(const std::function<void()>& start);
   static void task_done();
 
  private:
   std::unique_ptr<Job> job_;
+  int exceptions_at_start_ = std::uncaught_exceptions();
 };
 
 }  // namespace amulet::detail

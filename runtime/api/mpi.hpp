@@ -18,7 +18,18 @@ namespace amulet {
 class Runtime {
  public:
   explicit Runtime(MPI_Comm communicator, const Options& options = {})
-      : job_(MPI_Comm_c2f(communicator), options) {}
+      : job_(handle_of(communicator), options) {
+    // MPI_Finalize starts by deleting this attribute, so the Runtime may still be in scope then.
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, &end_job, &key_, nullptr);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key_, &job_);
+  }
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  ~Runtime() {
+    if (!mpi_is_running()) return;
+    MPI_Comm_delete_attr(MPI_COMM_SELF, key_);
+    MPI_Comm_free_keyval(&key_);
+  }
 
   /// Runs `function(args...)`, a coroutine or not, on the first PE of each rank, and returns its
   /// result there once all have ended and no message is left. Objects live on between calls. An
@@ -50,7 +61,25 @@ class Runtime {
   }
 
  private:
+  static bool mpi_is_running() {
+    int started = 0;
+    int ended = 0;
+    MPI_Initialized(&started);
+    MPI_Finalized(&ended);
+    return started != 0 && ended == 0;
+  }
+  static MPI_Fint handle_of(MPI_Comm communicator) {
+    if (!mpi_is_running())
+      throw Error("a Runtime can be made only between MPI_Init and MPI_Finalize");
+    return MPI_Comm_c2f(communicator);
+  }
+  static int end_job(MPI_Comm /*self*/, int /*key*/, void* job, void* /*unused*/) {
+    static_cast<detail::EmbeddedJob*>(job)->end();
+    return MPI_SUCCESS;
+  }
+
   detail::EmbeddedJob job_;
+  int key_ = MPI_KEYVAL_INVALID;
 };
 
 }  // namespace amulet

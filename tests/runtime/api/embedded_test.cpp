@@ -167,4 +167,31 @@ TEST_SUITE("embedded" * doctest::skip(!under_mpirun())) {
   }
 }
 
+TEST_CASE("a Runtime cannot be made before MPI_Init" * doctest::skip(under_mpirun())) {
+  CHECK(error_of([] { Runtime{MPI_COMM_WORLD}; }) == Has{"between MPI_Init and MPI_Finalize"});
+}
+
+// Each of these ends MPI, and so has a job to itself.
+TEST_SUITE("last" * doctest::skip()) {
+  TEST_CASE("finalize may come while a Runtime is in scope") {
+    const Ranks ranks = world();
+    Runtime runtime(ranks.comm);
+    CHECK(runtime.run_each(total_of, make_tallies(runtime, ranks)) == 0);
+    MPI_Finalize();
+    CHECK(error_of([&] { runtime.run_each([] {}); }) == Has{"this Runtime has ended"});
+  }
+
+  TEST_CASE("unwinding on one rank reaches its handler") {
+    const Ranks ranks = world();
+    try {
+      const Runtime runtime(ranks.comm);
+      if (ranks.rank == 0) throw std::runtime_error("the program's own trouble");
+      MPI_Barrier(ranks.comm);
+    } catch (const std::exception& error) {
+      fmt::print(stderr, "caught {}\n", error.what());
+      MPI_Abort(ranks.comm, 1);
+    }
+  }
+}
+
 }  // namespace
