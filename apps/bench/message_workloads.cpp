@@ -30,22 +30,31 @@ class Runner : public amulet::Element<Runner> {
 
 class Player : public amulet::Element<Player> {
  public:
-  void serve(std::size_t bytes, std::int64_t trips, const amulet::Callback<bool>& done) {
+  void serve(std::size_t bytes, std::int64_t trips, const amulet::Callback<double>& done) {
     ball_.resize(bytes);
     for (std::size_t i = 0; i < bytes; ++i) ball_[i] = static_cast<char>(i % 127);
-    trips_ = trips;
+    trips_ = trips_left_ = trips;
     done_ = done;
+    stopwatch_ = {};  // As in plain MPI, making and checking the payload are not timed.
     my_array()[1].send<&Player::hit>(ball_);
   }
   void hit(std::span<const char> ball) {
-    if (my_index() == 0 && --trips_ == 0) return done_(std::ranges::equal(ball, ball_));
+    if (my_index() == 0 && --trips_left_ == 0) return finish(ball);
     my_array()[1 - my_index()].send<&Player::hit>(ball);
   }
 
  private:
+  void finish(std::span<const char> ball) const {
+    const double each = stopwatch_.nanoseconds_each(2 * trips_);
+    require_equal("the payload being intact", std::ranges::equal(ball, ball_), true);
+    done_(each);
+  }
+
   std::vector<char> ball_;
   std::int64_t trips_ = 0;
-  amulet::Callback<bool> done_;
+  std::int64_t trips_left_ = 0;
+  Stopwatch stopwatch_;
+  amulet::Callback<double> done_;
 };
 
 class Bucket : public amulet::Element<Bucket> {
@@ -128,11 +137,9 @@ amulet::Task<> pingpong(Numbers numbers) {
   const auto players = co_await make_array<Player>(2);
   double each = 0;
   for (const std::int64_t trips : {std::int64_t{100}, numbers[1]}) {  // The first warms up.
-    const Stopwatch stopwatch;
-    amulet::Promise<bool> intact;
-    players[0].send<&Player::serve>(numbers[0], trips, intact.callback());
-    require_equal("the payload being intact", co_await intact.future(), true);
-    each = stopwatch.nanoseconds_each(2 * trips);
+    amulet::Promise<double> time;
+    players[0].send<&Player::serve>(numbers[0], trips, time.callback());
+    each = co_await time.future();
   }
   report("pingpong", each, "ns/one-way");
 }
