@@ -90,7 +90,7 @@ class Access {
   }
 
   template <class P, class T>
-  static void call_pup(P& p, T& x) {
+  [[gnu::always_inline]] static void call_pup(P& p, T& x) {
     x.pup(p);
   }
 };
@@ -167,7 +167,7 @@ struct Hooks {
   }
 
   template <class P>
-  static void call_pup(P& p, T& x) {
+  [[gnu::always_inline]] static void call_pup(P& p, T& x) {
     if constexpr (member_pup()) {
       Access::call_pup(p, x);
     } else {

@@ -68,6 +68,13 @@ class Archive {
     return stored;
   }
 
+  /// Calls `slow_path` with a copy, so that this archive's own address is never taken.
+  [[gnu::always_inline]] void aside(const auto& slow_path) {
+    Self copy = self();
+    slow_path(copy);
+    self() = copy;
+  }
+
   [[nodiscard]] Subject subject() const { return subject_; }
 
   /// Valid until the outermost `p | x` ends.

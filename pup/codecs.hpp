@@ -59,7 +59,7 @@ struct EmptyCodec : Visits<> {
 
 struct BoolCodec : Visits<> {
   template <class P, class T>
-  static void run(P& p, T& x) {
+  [[gnu::always_inline]] static void run(P& p, T& x) {
     if constexpr (P::unpacking()) {
       std::uint8_t stored = 0;
       p.visit(stored);
@@ -87,7 +87,7 @@ struct PaddedFloatCodec : Visits<> {
 
 struct OwnPupCodec : Visits<> {
   template <class P, class T>
-  static void run(P& p, T& x) {
+  [[gnu::always_inline]] static void run(P& p, T& x) {
     Hooks<T>::call_pup(p, x);
   }
 };

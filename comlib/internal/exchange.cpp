@@ -25,7 +25,7 @@ struct InRound {
     const auto fields = unpack<Fields>(packed);
     const Handler& method = handler_with_id(fields.method);
     pe.scheduler.enter(object, method);
-    method.as<Method>().invoke(*object, message.body);
+    method.invoke(*object, message.body);
     pe.scheduler.leave();
     redeem(pe, fields.receipt, 1);
   }

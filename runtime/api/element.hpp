@@ -11,7 +11,7 @@ namespace amulet {
 namespace detail {
 
 template <class T, class I>
-class Addressable : public ObjectBase {
+class Addressable : public ObjectBase, public RestoreHook {
  public:
   using element_type = T;
   using index_type = I;

@@ -52,12 +52,12 @@ template <class T, auto M, class Outlet, class... P>
 /// `Type` is there to make the key differ when the result or an inbox's types do.
 template <class T, auto M, class Outlet, class Type = decltype(M)>
 struct MethodEntry {
-  [[gnu::noinline]] static void invoke(Actor& actor, const Body& body) {
+  static void invoke(Actor& actor, const Body& body) {
     run_method<T, M, Outlet>(static_cast<Object&>(actor), body, ParametersOf<M>{});
   }
 
   static consteval Method describe() {
-    Method method{.invoke = [](Object& object, const Body& body) { invoke(object, body); }};
+    Method method;
     if constexpr (!std::is_same_v<Outlet, Nowhere>) method.bounce = &bounce_call;
     if constexpr (is_inbox<M>) {
       method.root_type = &typeid(typename T::element_type);
@@ -198,7 +198,9 @@ struct QuickCall {
                 record::word_of(whole, static_cast<std::uint32_t>(index), call.method.id)};
       }
     }
-    return MethodCall(call).open(size);
+    // Copied by field, or the result above would have to go through memory too.
+    const auto [body, lane, word] = MethodCall(call).open(size);
+    return {body, lane, word};
   }
   [[gnu::always_inline]] void send(const Body& body) const { MethodCall(call).send(body); }
 

@@ -31,7 +31,7 @@ class Many {
     }
   }
 
-  /// The same, with a future that is ready when all have finished. It throws if any did.
+  /// The same, with a future that is ready when all have finished. It throws as soon as one has.
   template <auto M, class... Args>
   Future<void> call(Args&&... args) const {
     if constexpr (check_send<T, M, Args...>()) {

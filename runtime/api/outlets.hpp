@@ -50,7 +50,7 @@ struct ToAnswers {
         answers.harvest.add(op, to_wire<Result>(produce()));
       }
     } catch (...) {
-      answers.harvest.add_failure(explain_thrown());
+      answers.add_failure(explain_thrown());
     }
     if (is_frame) answers.end_frame();
   }

@@ -26,7 +26,7 @@ class Proxy {
 
   /// Runs `M` on the object, some time after this returns.
   template <auto M, class... Args>
-  void send(Args&&... args) const {
+  [[gnu::always_inline]] void send(Args&&... args) const {
     if constexpr (detail::check_send<T, M, Args...>()) {
       detail::emit_for(detail::ParametersOf<M>{},
                        {address_, detail::handler_of<detail::SendEntry<T, M>>}, std::monostate{},
@@ -83,7 +83,9 @@ class Proxy {
   friend bool operator==(const Proxy& a, const Proxy& b) { return a.object() == b.object(); }
   friend auto operator<=>(const Proxy& a, const Proxy& b) { return a.object() <=> b.object(); }
 
-  void pup(auto& p) { p | address_.collection | address_.key | address_.handling; }
+  [[gnu::always_inline]] void pup(auto& p) {
+    p | address_.collection | address_.key | address_.handling.priority | address_.handling.route;
+  }
 
  private:
   template <class>

@@ -97,6 +97,18 @@ consteval bool check_parameters(Types<P...> /*parameters*/) {
   }
 }
 
+/// One at a time, so that the error names the two types.
+template <class Argument, class Parameter>
+consteval bool check_argument() {
+  if constexpr (std::is_same_v<Parameter, Tag>) {
+    static_assert(Feeds<Argument, Tag>, "amulet: a tag is written amulet::Tag{...}.");
+  } else {
+    static_assert(Feeds<Argument, Parameter>,
+                  "amulet: an argument does not convert to the type of the method's parameter.");
+  }
+  return Feeds<Argument, Parameter>;
+}
+
 template <class... P, class... Args>
 consteval bool check_arguments(Types<P...> /*parameters*/, Types<Args...> /*arguments*/) {
   if constexpr (sizeof...(P) != sizeof...(Args)) {
@@ -105,9 +117,7 @@ consteval bool check_arguments(Types<P...> /*parameters*/, Types<Args...> /*argu
                   "takes a Tag first.");
     return false;
   } else {
-    static_assert((Feeds<Args, P> && ...),
-                  "amulet: an argument does not convert to the type of the method's parameter.");
-    return (Feeds<Args, P> && ...);
+    return (check_argument<Args, P>() && ...);
   }
 }
 

@@ -18,8 +18,9 @@ Proxy<T> spawn(detail::With<Options...> options, Args&&... args) {
                   "amulet: the class given to spawn must derive from Chare.");
     const detail::Choices choices = options.choices_for_one();
     return Proxy<T>(detail::spawn_chare(
-        detail::handler_of<detail::ClassEntry<T>>, detail::constructor_of<T, Args...>(),
-        detail::pack_construction(std::forward<Args>(args)...), choices.priority, choices.pe));
+        {detail::handler_of<detail::ClassEntry<T>>, detail::constructor_of<T, Args...>(),
+         choices.priority, choices.pe},
+        detail::stage<detail::ConstructorWire<Args>>(std::forward<Args>(args))...));
   } else {
     return {};
   }

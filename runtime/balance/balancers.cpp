@@ -3,7 +3,7 @@
 
 #include "amulet/runtime/balance/layout.hpp"
 #include "amulet/runtime/balance/plan.hpp"
-#include "amulet/runtime/scheduler/random.hpp"
+#include "amulet/runtime/machine/random.hpp"
 
 namespace amulet {
 

@@ -162,7 +162,7 @@ void Broadcasts::Trimming::run() {
 
 void Broadcasts::fire(Round& round) {
   --unanswered_;
-  round.payload.answer(round.harvest, round.reply);
+  if (!round.failed) round.payload.answer(round.harvest, round.reply);
 }
 
 }  // namespace amulet::detail

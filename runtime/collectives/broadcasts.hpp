@@ -89,4 +89,7 @@ class Broadcasts final : public Stream {
   Trimming trimming_{*this};
 };
 
+template <>
+inline constexpr bool is_flat<Broadcasts::Notice> = true;
+
 }  // namespace amulet::detail

@@ -54,7 +54,7 @@ struct ReductionResult {
                           Address{message.target, object->key, {}});
     const Handler& method = handler_with_id(fields.method);
     pe.scheduler.enter(object, method);
-    method.as<Method>().invoke(*object, message.body);
+    method.invoke(*object, message.body);
     pe.scheduler.leave();
   }
 

@@ -15,10 +15,10 @@ void Payload::run(Pe& pe, Object& object, Answers* answers, bool last) {
 
 void Payload::answer(Harvest& harvest, const Reply& reply) {
   if (!harvest.error.empty()) return reply.reject(harvest.error);
-  if (harvest.partial) return reply.send(harvest.partial->result().view());
-  if (harvest.count != 0) return reply.send({});
+  if (harvest.partial) return reply.deliver(harvest.partial->result().view());
+  if (harvest.count != 0) return reply.deliver({});
   if (const std::optional<KeptBody> identity = opened().identity()) {
-    return reply.send(identity->view());
+    return reply.deliver(identity->view());
   }
   reply.reject(
       fmt::format("reduce<{}> has no members, and its operation has no identity", method_->name()));

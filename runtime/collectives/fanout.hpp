@@ -16,6 +16,8 @@ class Answers {
  public:
   /// A coroutine has added its result, and was the last.
   virtual void frames_ended() = 0;
+  /// Counts a member that threw. The caller hears at once, as others may wait for that member.
+  virtual void add_failure(std::string error) = 0;
 
   void end_frame() {
     if (--running == 0) frames_ended();

@@ -86,10 +86,11 @@ class Gatherer final : public FutureState<void> {
   void accept(const Body& body, bool /*last_use*/) override {
     auto some = unpack<Harvest>(body.bytes);
     harvest_.merge(some);
-    if (harvest_.count < members_)
-      return awaited_by(reply_)->set_progress(harvest_.count, members_);
-    payload_.answer(harvest_, reply_);
-    set();
+    if (harvest_.count == members_) set();
+    if (!reply_) return;
+    if (ready() || !harvest_.error.empty())
+      return payload_.answer(harvest_, std::exchange(reply_, {}));
+    awaited_by(reply_)->set_progress(harvest_.count, members_);
   }
 
  private:
@@ -108,6 +109,9 @@ class Visit final : public Pooled, public Answers {
       : visits_(visits), gatherer_(gatherer), journey_(std::move(journey)) {}
 
   void frames_ended() override;
+  void add_failure(std::string error) override {
+    emit(gatherer_, Harvest{.count = 1, .partial = {}, .error = std::move(error)});
+  }
   void send_harvest() {
     if (harvest.count != 0) emit(gatherer_, std::exchange(harvest, {}));
   }
@@ -280,18 +284,16 @@ void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>>
   }
   const Route route = pe.service<Routes>().choose(handling, method);
   if (route) call.receipt = carrier_of(pe).issue(route, keys->size());
-  // Until its collection has come it waits here, and so counts as backlog.
   const std::size_t bytes = sizeof call + arguments.view().size();
-  pe.port.charge(bytes);
   pe.service<Collections>().when_known(
       collection,
-      [&pe, bytes, route, collection, keys = std::move(keys), call, priority = handling.priority,
+      [&pe, route, collection, keys = std::move(keys), call, priority = handling.priority,
        arguments = std::move(arguments)](Collection* known) {
-        pe.port.refund(bytes);
         const Message message{.target = collection, .priority = priority, .body = arguments.view()};
         if (route && known != nullptr) return send_by_route(pe, route, *known, keys, call, message);
         send_to_pes(pe, known, *keys, call, message);
-      });
+      },
+      bytes);
 }
 
 }  // namespace amulet::detail

@@ -152,7 +152,6 @@ struct Harvest {
     }
     ++count;
   }
-  void add_failure(std::string text);
   /// An operation that throws counts as a failure.
   void merge(Harvest& other);
 

@@ -23,13 +23,14 @@ void submit(std::uint64_t id, Request request, KeptBody arguments) {
     return collectives_of(*known).submit(std::move(request), std::move(arguments), std::move(hold));
   }
   const std::size_t bytes = sizeof(Request) + arguments.view().size();
-  all.when_known(id, [&pe, bytes, request = std::move(request), arguments = std::move(arguments),
-                      hold = std::make_shared<Hold>(std::move(hold))](Collection* collection) {
-    pe.port.refund(bytes);
-    if (collection == nullptr) return Collectives::refuse(request);
-    collectives_of(*collection).submit(request, arguments, std::move(*hold));
-  });
-  pe.port.charge(bytes);
+  all.when_known(
+      id,
+      [request = std::move(request), arguments = std::move(arguments),
+       hold = std::make_shared<Hold>(std::move(hold))](Collection* collection) {
+        if (collection == nullptr) return Collectives::refuse(request);
+        collectives_of(*collection).submit(request, arguments, std::move(*hold));
+      },
+      bytes);
 }
 
 /// A broadcast of the runtime's own, with no arguments.

@@ -9,9 +9,18 @@
 namespace amulet::detail {
 namespace {
 
-void round_report(Pe& pe, const Message& message, const Stream::Report& report) {
+void round_report(Pe& pe, const Message& message) {
+  Collectives* collectives = collectives_for(pe, message);
+  if (collectives == nullptr) return;
+  Unpacker unpacker(message.body.bytes);
+  Stream::Report report;
+  unpacker | report;
+  collectives->stream(report.kind).add_report(report, unpacker);
+}
+
+void member_failed(Pe& pe, const Message& message, std::uint64_t round, const std::string& error) {
   if (Collectives* collectives = collectives_for(pe, message)) {
-    collectives->stream(report.kind).add_report(report, message.body.bytes);
+    collectives->broadcasts.fail(round, error);
   }
 }
 
@@ -31,31 +40,54 @@ void Terms::require(std::uint64_t other_kind, const Recipient& other_recipient) 
 
 void Round::frames_ended() { stream.touch(*this); }
 
+void Round::add_failure(std::string error) {
+  ++harvest.count;
+  if (!harvest.error.empty()) return;
+  harvest.error = std::move(error);
+  const Collection& collection = stream.collection_;
+  post<&member_failed>(stream.pe_, collection.blueprint.root, {.target = collection.id}, number,
+                       harvest.error);
+}
+
 Stream::Stream(Collection& collection, const TreeLinks& tree, Kind kind)
     : collection_(collection), pe_(collection.pe), tree_(tree), kind_(kind) {}
 
 Round* Stream::find(std::uint64_t number) const {
-  Round* recent = recent_[number % recent_.size()];
+  Round* recent = recent_[number % recent_.size()].get();
   if (recent != nullptr && recent->number == number) return recent;
-  const auto found = rounds_.find(number);
-  return found == rounds_.end() ? nullptr : found->second.get();
+  if (displaced_.empty()) return nullptr;
+  const auto found = displaced_.find(number);
+  return found == displaced_.end() ? nullptr : found->second.get();
 }
 
 Round& Stream::find_or_add(std::uint64_t number) {
-  std::unique_ptr<Round>& kept = rounds_[number];
-  if (!kept) kept = std::make_unique<Round>(*this, number, number < closed_);
-  return *(recent_[number % recent_.size()] = kept.get());
+  std::unique_ptr<Round>& slot = recent_[number % recent_.size()];
+  if (slot || !displaced_.empty()) swap_in(slot, number);
+  if (!slot) slot = std::make_unique<Round>(*this, number, number < closed_);
+  return *slot;
+}
+
+[[gnu::noinline]] void Stream::swap_in(std::unique_ptr<Round>& slot, std::uint64_t number) {
+  if (slot) displaced_[slot->number].swap(slot);
+  const auto found = displaced_.find(number);
+  if (found == displaced_.end()) return;
+  slot = std::move(found->second);
+  displaced_.erase(found);
 }
 
 void Stream::erase(const Round& round) {
   const std::uint64_t number = round.number;
-  if (recent_[number % recent_.size()] == &round) recent_[number % recent_.size()] = nullptr;
-  rounds_.erase(number);
+  std::unique_ptr<Round>& slot = recent_[number % recent_.size()];
+  if (slot.get() == &round) return slot.reset();
+  displaced_.erase(number);
 }
 
 std::vector<std::uint64_t> Stream::numbers() const {
   std::vector<std::uint64_t> all;
-  for (const auto& [number, round] : rounds_) all.push_back(number);
+  for (const std::unique_ptr<Round>& round : recent_) {
+    if (round) all.push_back(round->number);
+  }
+  for (const auto& [number, round] : displaced_) all.push_back(number);
   std::ranges::sort(all);
   return all;
 }
@@ -83,19 +115,25 @@ void Stream::hear(std::uint64_t count) {
   pe_.scheduler.soon(*this);
 }
 
+void Stream::fail(std::uint64_t number, const std::string& error) {
+  Round* asked = find(number);
+  if (asked != nullptr && !std::exchange(asked->failed, true)) asked->reply.reject(error);
+}
+
 void Stream::leak() {
   leaking_ = true;
   for (const std::uint64_t number : numbers()) touch(round(number));
 }
 
-void Stream::add_report(const Report& report, Bytes values) {
+void Stream::add_report(const Report& report, Unpacker& unpacker) {
   if (is_root() && report.round < settled_ && find(report.round) == nullptr) return;
   Round& reported = round(report.round);
-  reported.ledger.add(report.ledger);
-  if (!values.empty()) {
+  Ledger ledger;
+  unpacker | ledger;
+  reported.ledger.add(ledger);
+  if (report.has_values) {
     Harvest harvest;
     bool has_terms = false;
-    Unpacker unpacker(values);
     unpacker | harvest | has_terms;
     if (has_terms) {
       auto terms = std::make_unique<Terms>();
@@ -152,21 +190,21 @@ bool Stream::report(Round& round) {
       is_closed && round.running == 0 &&
       (round.values_closed || round.children_with_values_closed == tree_.children.size());
   const Report report{.round = round.number,
+                      .sender = pe_.rank,
                       .kind = kind_,
                       .closes = std::exchange(round.closure_unreported, false),
                       .closes_values = values_ready && !std::exchange(round.values_closed, true),
-                      .sender = pe_.rank,
-                      .ledger = std::exchange(round.ledger, {})};
-  Message message{.target = collection_.id};
-  if ((values_ready || leaking_) && round.harvest.count != 0) {
-    const Harvest harvest = std::exchange(round.harvest, {});
-    const KeptBody values =
-        round.terms ? pack_body(harvest, true, *round.terms) : pack_body(harvest, false);
-    message.body = values.view();
-    post<&round_report>(pe_, tree_.parent, message, report);
-  } else if (report.closes || report.closes_values || !report.ledger.empty()) {
-    post<&round_report>(pe_, tree_.parent, message, report);
+                      .has_values = (values_ready || leaking_) && round.harvest.count != 0};
+  const Postbox parent{tree_.parent, handler_of<Raw<&round_report>>.id, collection_.id};
+  if (report.has_values && round.terms) {
+    emit(parent, report, round.ledger, round.harvest, true, *round.terms);
+  } else if (report.has_values) {
+    emit(parent, report, round.ledger, round.harvest, false);
+  } else if (report.closes || report.closes_values || !round.ledger.empty()) {
+    emit(parent, report, round.ledger);
   }
+  round.ledger = {};
+  if (report.has_values) round.harvest = {};
   round.listed = false;
   if (values_ready && round.residents == 0) erase(round);
   return true;

@@ -38,6 +38,7 @@ struct Round final : Pooled, Answers {
       : stream(stream), number(number), values_closed(late) {}
 
   void frames_ended() override;
+  void add_failure(std::string error) override;
 
   Stream& stream;
   const std::uint64_t number;
@@ -52,6 +53,7 @@ struct Round final : Pooled, Answers {
 
   // At the root, for a broadcast whose results are wanted.
   Reply reply;
+  bool failed = false;  ///< The reply has been sent an error.
   Payload payload;
 };
 
@@ -59,14 +61,14 @@ class Stream : Chore {
  public:
   enum class Kind : std::uint8_t { broadcasts, contributions };
 
-  /// The head of a report. Its body is a harvest and terms, if it has them.
+  /// The start of a report. A ledger follows, and then what it has of a harvest and terms.
   struct Report {
     std::uint64_t round = 0;
+    int sender = 0;
     Kind kind = Kind::broadcasts;
     bool closes = false;
     bool closes_values = false;
-    int sender = 0;
-    Ledger ledger;
+    bool has_values = false;
   };
 
   Stream(Collection& collection, const TreeLinks& tree, Kind kind);
@@ -81,7 +83,9 @@ class Stream : Chore {
   /// Books members that start at round `next`, at the root.
   void expect(std::uint64_t next, std::uint64_t members) { round(next).ledger.expect(members); }
 
-  void add_report(const Report& report, Bytes values);
+  void add_report(const Report& report, Unpacker& unpacker);
+  /// At the root: a member has thrown.
+  void fail(std::uint64_t number, const std::string& error);
   /// The rounds before `count` have begun.
   void hear(std::uint64_t count);
   /// From now on, nothing is held back from the root.
@@ -92,7 +96,7 @@ class Stream : Chore {
 
  protected:
   Round& round(std::uint64_t number) {
-    Round* recent = recent_[number % recent_.size()];
+    Round* recent = recent_[number % recent_.size()].get();
     return recent != nullptr && recent->number == number ? *recent : find_or_add(number);
   }
   Round* find(std::uint64_t number) const;
@@ -125,6 +129,7 @@ class Stream : Chore {
   friend Round;
 
   Round& find_or_add(std::uint64_t number);
+  void swap_in(std::unique_ptr<Round>& slot, std::uint64_t number);
   void erase(const Round& round);
   bool owed_here(std::uint64_t number) const { return residents_ != 0 && lowest_ <= number; }
   void run() override;
@@ -133,8 +138,9 @@ class Stream : Chore {
   void settle();
   void conclude(Round& round);
 
-  std::array<Round*, 4> recent_{};
-  boost::unordered_flat_map<std::uint64_t, std::unique_ptr<Round>> rounds_;
+  std::array<std::unique_ptr<Round>, 4> recent_;
+  /// Those whose slot above another has taken.
+  boost::unordered_flat_map<std::uint64_t, std::unique_ptr<Round>> displaced_;
   std::vector<Round*> touched_;
   std::uint64_t residents_ = 0;
   std::uint64_t lowest_ = 0;  ///< No resident's next round is lower.
@@ -144,5 +150,8 @@ class Stream : Chore {
   Kind kind_;
   bool leaking_ = false;
 };
+
+template <>
+inline constexpr bool is_flat<Stream::Report> = true;
 
 }  // namespace amulet::detail

@@ -16,8 +16,6 @@ constexpr std::size_t kKiB = 1024;
 constexpr std::size_t kFirstBundleBytes = 512;
 constexpr std::size_t kBundleGrowth = 8;
 constexpr std::size_t kMostOpenBundles = 1024;
-/// A sender comes back for more of a ring, and so notices pressure, after this much.
-constexpr std::size_t kRingStretch = 32 * kKiB;
 /// Where rings are scarce, a peer gets one after this many bundles.
 constexpr std::uint32_t kSteadyTraffic = 32;
 /// What a bundle holds besides records: the prefix, and the word that ends the last record.
@@ -113,7 +111,7 @@ void Port::make_room(Lane& lane, std::size_t size) {
   }
   if (peer.ring) {
     unspill(peer);
-    if (peer.spilled.empty() && peer.ring->lend(peer, size, kRingStretch)) return;
+    if (peer.spilled.empty() && peer.ring->lend(peer, size, kStretch)) return;
   }
   check_limit();
   open_bundle(peer, size);
@@ -211,7 +209,7 @@ bool Port::unspill(Peer& peer) {
       const std::byte* in = records.data() + peer.spill_offset;
       const std::uint64_t word = record::word_at(in).load(std::memory_order_relaxed);
       const std::size_t size = record::size_of(word);
-      if (!lane.fits(size) && !peer.ring->lend(lane, size, kRingStretch)) return moved;
+      if (!lane.fits(size) && !peer.ring->lend(lane, size, kStretch)) return moved;
       std::memcpy(lane.cursor + sizeof word, in + sizeof word, size - sizeof word);
       lane.commit(word);
       peer.ring->take_back(lane);
@@ -250,10 +248,7 @@ void Port::take_credit(const Message& message) {
   }
 }
 
-void Port::charge(std::uint64_t bytes) {
-  pending_bytes_ += bytes;
-  charged_since_pressed_ += bytes;
-  if (charged_since_pressed_ < kRingStretch) return;
+void Port::press() {
   charged_since_pressed_ = 0;
   pressed = true;
   check_limit();

@@ -87,7 +87,11 @@ class Port {
   /// Bytes that this PE holds and that will leave without the program's help.
   std::uint64_t backlog() const { return queued_bytes_ + local_.backlog() + pending_bytes_; }
   /// Counts memory that higher layers hold for messages. Throws past the buffer limit.
-  void charge(std::uint64_t bytes);
+  void charge(std::uint64_t bytes) {
+    pending_bytes_ += bytes;
+    charged_since_pressed_ += bytes;
+    if (charged_since_pressed_ >= kStretch) press();
+  }
   void refund(std::uint64_t bytes) { pending_bytes_ -= bytes; }
   /// The same for messages that wait for the program, which therefore are no backlog.
   void charge_held(std::uint64_t bytes);
@@ -109,6 +113,9 @@ class Port {
   static constexpr HandlerId kCreditHandler = 0xffff;
 
  private:
+  /// A sender comes back for more of a ring, and so notices pressure, after this much.
+  static constexpr std::size_t kStretch = std::size_t{32} * 1024;
+
   Lane& find_lane(int pe);
   Peer& peer(int pe);
   void make_room(Lane& lane, std::size_t size);
@@ -122,6 +129,7 @@ class Port {
   bool unspill(Peer& peer);
   bool receive();
   void take_credit(const Message& message);
+  void press();
   void check_limit();
 
   std::array<Lane*, 128> recent_{};

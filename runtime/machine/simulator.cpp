@@ -11,6 +11,7 @@
 
 #include "amulet/pup/error.hpp"
 #include "amulet/runtime/machine/launch.hpp"
+#include "amulet/runtime/machine/random.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -19,21 +20,6 @@ constexpr Duration kNever = Duration::max();
 /// The least that a busy step costs, before jitter.
 constexpr Duration kStepCost{40};
 constexpr int kNone = -1;
-
-/// SplitMix64: seeded at no cost, and unlike the standard distributions the same everywhere.
-class Random {
- public:
-  explicit Random(std::uint64_t seed) : state_(seed) {}
-  std::uint64_t next() {
-    std::uint64_t bits = state_ += 0x9e3779b97f4a7c15;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-    return bits ^ (bits >> 31);
-  }
-
- private:
-  std::uint64_t state_;
-};
 
 Topology simulated_topology(const MachineOptions& options) {
   const int share = std::max(options.pes_per_process, 1);

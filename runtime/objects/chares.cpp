@@ -7,7 +7,8 @@
 #include "amulet/runtime/objects/chares.hpp"
 
 #include <algorithm>
-#include <deque>
+#include <boost/container/devector.hpp>
+#include <cstring>
 #include <map>
 #include <vector>
 
@@ -25,10 +26,28 @@ struct Label {
   HandlerId constructor;
 };
 
-struct Seed {
+class Seed {
+ public:
+  Seed(const Label& label, const Body& arguments) : label(label), size_(arguments.size()) {
+    if (size_ > small_.size()) {
+      large_ = std::make_unique<KeptBody>(arguments);
+    } else if (size_ != 0) {
+      std::memcpy(small_.data(), arguments.bytes.data(), size_);
+    }
+  }
+
+  Body arguments() const { return large_ ? large_->view() : Body{{small_.data(), size_}}; }
+  std::size_t footprint() const { return sizeof(Seed) + size_; }
+
   Label label;
-  KeptBody arguments;
+
+ private:
+  alignas(record::kHeaderBytes) std::array<std::byte, Sowing::kSmall> small_;
+  std::size_t size_;
+  std::unique_ptr<KeptBody> large_;
 };
+
+using Stock = boost::container::devector<Seed>;
 
 [[gnu::always_inline]] inline void germinate(Pe& pe, const Label& label, const Body& arguments) {
   Collection& collection = *pe.service<Collections>().find(label.collection);
@@ -57,12 +76,11 @@ class Seeds final : public Service, Reserve, Chore {
     return pe_.service<Collections>().spawned++ * pe_.num_pes + pe_.rank;
   }
 
-  [[gnu::always_inline]] void add(const Label& label, KeptBody&& arguments) {
-    std::deque<Seed>& level = label.priority == 0 ? ordinary_ : prioritized_[label.priority];
-    const std::size_t bytes = sizeof(Seed) + arguments.view().size();
-    level.push_back({label, std::move(arguments)});
+  [[gnu::always_inline]] void add(const Label& label, const Body& arguments) {
+    Stock& level = label.priority == 0 ? ordinary_ : level_of(label.priority);
+    level.emplace_back(label, arguments);
     ++count_;
-    pe_.port.charge(bytes);
+    pe_.port.charge(level.back().footprint());
   }
 
   void fed_by(int donor) {
@@ -80,6 +98,8 @@ class Seeds final : public Service, Reserve, Chore {
  private:
   static constexpr std::size_t kMostGiven = 256;
 
+  [[gnu::noinline]] Stock& level_of(int priority) { return prioritized_[priority]; }
+
   int best_priority() const {
     if (prioritized_.empty()) return 0;
     const int first = prioritized_.begin()->first;
@@ -88,11 +108,11 @@ class Seeds final : public Service, Reserve, Chore {
 
   [[gnu::always_inline]] Seed take(bool newest) {
     const int priority = best_priority();
-    std::deque<Seed>& level = priority == 0 ? ordinary_ : prioritized_.begin()->second;
+    Stock& level = priority == 0 ? ordinary_ : prioritized_.begin()->second;
     Seed seed = std::move(newest ? level.back() : level.front());
     newest ? level.pop_back() : level.pop_front();
     if (priority != 0 && level.empty()) prioritized_.erase(prioritized_.begin());
-    pe_.port.refund(sizeof(Seed) + seed.arguments.view().size());
+    pe_.port.refund(seed.footprint());
     if (--count_ == 0 && !donors_.empty()) pe_.scheduler.eventually(*this);
     return seed;
   }
@@ -103,21 +123,21 @@ class Seeds final : public Service, Reserve, Chore {
     if (best_priority() > limit) return false;
     const Seed seed = take(true);
     pe_.scheduler.set_priority(seed.label.priority);
-    germinate(pe_, seed.label, seed.arguments.view());
+    germinate(pe_, seed.label, seed.arguments());
     return true;
   }
 
   /// Halves the stock for each waiting PE. Under priorities both get every other seed.
-  void share() {
+  [[gnu::noinline]] void share() {
     for (; !hungry_.empty() && count_ > 1; hungry_.pop_back()) {
       std::vector<Seed> kept;
       for (std::size_t left = std::min(count_ / 2, kMostGiven); left > 0; --left) {
         if (!prioritized_.empty()) kept.push_back(take(false));
         Seed seed = take(false);
         seed.label.stamp = stamp_for_leaving(seed.label);
-        post<&stolen_seed>(pe_, hungry_.back(), {.body = seed.arguments.view()}, seed.label);
+        post<&stolen_seed>(pe_, hungry_.back(), {.body = seed.arguments()}, seed.label);
       }
-      for (Seed& seed : kept) add(seed.label, std::move(seed.arguments));
+      for (const Seed& seed : kept) add(seed.label, seed.arguments());
     }
     pe_.port.flush();
   }
@@ -127,8 +147,8 @@ class Seeds final : public Service, Reserve, Chore {
   }
 
   Pe& pe_;
-  std::deque<Seed> ordinary_;
-  std::map<int, std::deque<Seed>> prioritized_;
+  Stock ordinary_;
+  std::map<int, Stock> prioritized_;
   std::size_t count_ = 0;
   std::vector<int> hungry_;
   std::vector<int> donors_;  ///< Those that no longer count this PE as waiting.
@@ -137,24 +157,28 @@ class Seeds final : public Service, Reserve, Chore {
 void stolen_seed(Pe& pe, const Message& message, const Label& label) {
   auto& seeds = pe.service<Seeds>();
   seeds.fed_by(message.from);
-  seeds.add(label, KeptBody(message.body));
+  seeds.add(label, message.body);
 }
 
 void want_seeds(Pe& pe, const Message& message) { pe.service<Seeds>().add_hungry(message.from); }
 
+[[gnu::noinline]] void place_chare(Pe& here, int pe, Label label, const Body& arguments) {
+  check_pe(pe, "OnPe");
+  if (pe != here.rank) label.stamp = here.service<Seeds>().stamp_for_leaving(label);
+  post<&placed_chare>(here, pe, {.priority = label.priority, .body = arguments}, label);
+}
+
 }  // namespace
 
-Address spawn_chare(const Handler& class_entry, const Handler& constructor, KeptBody arguments,
-                    int priority, std::optional<int> pe) {
+Address sow(const Sowing& sowing, const Body& arguments) {
   Pe& here = this_pe();
   auto& seeds = here.service<Seeds>();
-  Label label{class_entry.key | kChareBit, seeds.new_number(), 0, priority, constructor.id};
-  if (pe) {
-    check_pe(*pe, "OnPe");
-    if (*pe != here.rank) label.stamp = seeds.stamp_for_leaving(label);
-    post<&placed_chare>(here, *pe, {.priority = priority, .body = arguments.view()}, label);
+  const Label label{sowing.class_entry.key | kChareBit, seeds.new_number(), 0, sowing.priority,
+                    sowing.constructor.id};
+  if (sowing.pe) {
+    place_chare(here, *sowing.pe, label, arguments);
   } else {
-    seeds.add(label, std::move(arguments));
+    seeds.add(label, arguments);
   }
   return {label.collection, Key(label.number), {}};
 }

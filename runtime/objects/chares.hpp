@@ -1,14 +1,33 @@
 // Lone chares, which wait as seeds until a PE has nothing else to do.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "amulet/runtime/objects/delivery.hpp"
 
 namespace amulet::detail {
 
-/// With `pe`, it is constructed there. Without, on whichever PE gets to it.
-Address spawn_chare(const Handler& class_entry, const Handler& constructor, KeptBody arguments,
-                    int priority, std::optional<int> pe);
+/// A new chare, but for its arguments.
+struct Sowing {
+  /// Arguments up to this size are kept in the seed itself.
+  static constexpr std::size_t kSmall = 56;
+
+  const Handler& class_entry;
+  const Handler& constructor;
+  int priority;
+  std::optional<int> pe;  ///< Without one, it is constructed on whichever PE gets to it.
+};
+
+Address sow(const Sowing& sowing, const Body& arguments);
+
+template <class... Staged>
+[[gnu::always_inline]] inline Address spawn_chare(const Sowing& sowing, Staged&&... staged) {
+  const std::size_t size = body_size(staged...);
+  if (size > Sowing::kSmall) return sow(sowing, pack_slowly(staged...).view());
+  alignas(record::kHeaderBytes) std::array<std::byte, Sowing::kSmall> packed;
+  write_body(packed.data(), size, staged...);
+  return sow(sowing, {{packed.data(), size}});
+}
 
 }  // namespace amulet::detail

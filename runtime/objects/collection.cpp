@@ -19,9 +19,10 @@ Collection::Collection(Collections& all, Pe& pe, Blueprint blueprint,
       class_entry(handler_with_key(this->blueprint.class_key)),
       type(class_entry.as<ObjectClass>()) {
   this->locations->members.push_back(this);
-  if (this->blueprint.kind == CollectionKind::chares) young_.resize(256);
+  if (this->blueprint.kind == CollectionKind::chares) young_ = std::make_unique<YoungActors>();
   Shortcut& shortcut = pe.scheduler.shortcuts.slot_of(id);
-  if (shortcut.collection != 0 || (id & kChareBit) != 0) return;
+  if (shortcut.collection != 0) return;
+  shortcut.young = young_.get();
   const Placement& placement = *this->locations->placement;
   const bool is_identity = placement.is_identity || this->blueprint.kind == CollectionKind::group;
   shortcut.collection = id;
@@ -59,10 +60,7 @@ void Collection::expect(std::span<const std::uint64_t> keys) {
 }
 
 [[gnu::noinline]] Object* Collection::find_outside_window(std::uint64_t number) const {
-  if (!young_.empty()) {
-    Object* young = young_[young_slot(Key(number))];
-    if (young != nullptr && young->key.number() == number) return young;
-  }
+  if (Actor* young = young_ ? young_->find(number) : nullptr) return static_cast<Object*>(young);
   const auto found = others_.find(Key(number));
   return found == others_.end() ? nullptr : found->second;
 }
@@ -77,17 +75,24 @@ Actor** Collection::window_slot(const Key& key) {
   return key.is_number() && offset < window_.size() ? &window_[offset] : nullptr;
 }
 
+[[gnu::noinline]] void Collection::keep_with_others(Object& object) {
+  others_.emplace(object.key, &object);
+}
+
+[[gnu::noinline]] void Collection::take_from_others(const Key& key) { others_.erase(key); }
+
 void Collection::adopt(Object& object) {
   object.owner = this;
   object.slot = residents_.size();
   residents_.push_back(&object);
   if (Actor** slot = window_slot(object.key)) {
     *slot = &object;
-  } else if (!young_.empty()) {
-    Object* older = std::exchange(young_[young_slot(object.key)], &object);
-    if (older != nullptr) others_.emplace(older->key, older);
+  } else if (young_) {
+    const std::uint64_t number = object.key.number();
+    Actor* older = std::exchange(young_->slot_of(number), {number, &object}).actor;
+    if (older != nullptr) keep_with_others(static_cast<Object&>(*older));
   } else {
-    others_.emplace(object.key, &object);
+    keep_with_others(object);
   }
   if (membership) membership->joined(object.standing);
 }
@@ -98,10 +103,10 @@ void Collection::forget(Object& object) {
   residents_.pop_back();
   if (Actor** slot = window_slot(object.key)) {
     *slot = nullptr;
-  } else if (!young_.empty() && young_[young_slot(object.key)] == &object) {
-    young_[young_slot(object.key)] = nullptr;
+  } else if (young_ && young_->slot_of(object.key.number()).actor == &object) {
+    young_->slot_of(object.key.number()).actor = nullptr;
   } else {
-    others_.erase(object.key);
+    take_from_others(object.key);
   }
   if (pe.scheduler.halted()) return;
   if (membership) membership->left(object.standing);
@@ -114,8 +119,10 @@ void Collection::write_off(const Key& key, const Standing& standing) {
 }
 
 void Collection::destroy(Object& object) {
-  std::vector<std::function<void()>> mourners;
-  if (object.rare != nullptr) mourners.swap(object.rare->on_death);
+  if (object.rare == nullptr || object.rare->on_death.empty()) {
+    return free_object(type.destroy(object));
+  }
+  const std::vector<std::function<void()>> mourners = std::move(object.rare->on_death);
   free_object(type.destroy(object));
   for (const auto& mourner : mourners) mourner();
 }

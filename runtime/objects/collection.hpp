@@ -82,16 +82,14 @@ class Collection : public Identity {
   Object* find_outside_window(std::uint64_t number) const;
   Object* find_outside_window(const Key& key) const;
   Actor** window_slot(const Key& key);
+  void keep_with_others(Object& object);
+  void take_from_others(const Key& key);
   Shortcut* own_shortcut() const;
-  static std::size_t young_slot(const Key& key) {
-    return (key.number() * 0x9e3779b97f4a7c15) >> 56;
-  }
 
   /// Covers this PE's share of a dense array, if that is compact.
   std::vector<Actor*> window_;
   std::uint64_t window_start_ = 0;
-  /// Most lone chares die young, so each has a slot here until a newer one wants it.
-  std::vector<Object*> young_;
+  std::unique_ptr<YoungActors> young_;  ///< For lone chares.
   boost::unordered_flat_map<Key, Object*> others_;
   std::vector<Object*> residents_;
   Slab slab_;

@@ -40,11 +40,14 @@ void Collections::park(std::uint64_t id, const Message& message) {
   pe_.port.charge(parked_[id].letters.emplace_back(message).footprint());
 }
 
-void Collections::when_known(std::uint64_t id, std::function<void(Collection*)> action) {
+void Collections::when_known(std::uint64_t id, std::function<void(Collection*)> action,
+                             std::size_t bytes) {
   if (id == 0) throw Error("this proxy is empty: it was never given a collection");
   Collection* collection = find(id);
   if (collection != nullptr || was_destroyed(id)) return action(collection);
   parked_[id].actions.push_back(std::move(action));
+  parked_[id].action_bytes += bytes;
+  pe_.port.charge(bytes);
 }
 
 bool Collections::was_destroyed(std::uint64_t id) const {
@@ -83,6 +86,7 @@ Collection& Collections::add(Blueprint blueprint) {
 void Collections::open(std::uint64_t id) {
   const auto waiting = parked_.extract(id);
   if (!waiting) return;
+  pe_.port.refund(waiting.mapped().action_bytes);
   for (const auto& action : waiting.mapped().actions) action(find(id));
   for (const Letter& letter : waiting.mapped().letters) {
     pe_.port.refund(letter.footprint());
@@ -118,7 +122,12 @@ void Collections::run() {
   // Hooks and destructors may add to the list.
   for (std::size_t i = 0; i < wishful_.size(); ++i) {  // NOLINT(modernize-loop-convert)
     const auto [collection, key] = std::move(wishful_[i]);
-    grant_wishes_at(*collection->locations, key);
+    Object* object = collection->find(key);
+    if (object != nullptr && collection->locations->members.size() == 1 && can_die(*object)) {
+      collection->destroy(*object);
+    } else {
+      grant_wishes_at(*collection->locations, key);
+    }
   }
   wishful_.clear();
 }

@@ -38,7 +38,8 @@ class Collections final : public Service, public Actors, Chore {
   Locations* locations_for(const Message& message);
   void park(std::uint64_t id, const Message& message);
   /// Calls `action` once the collection has come, and at once with null if it has been destroyed.
-  void when_known(std::uint64_t id, std::function<void(Collection*)> action);
+  /// Until then, the `bytes` that it holds count as backlog.
+  void when_known(std::uint64_t id, std::function<void(Collection*)> action, std::size_t bytes = 0);
   bool was_destroyed(std::uint64_t id) const;
 
   /// An id that no PE has used or will.
@@ -84,6 +85,7 @@ class Collections final : public Service, public Actors, Chore {
   struct Parked {
     std::vector<std::function<void(Collection*)>> actions;
     std::vector<Letter> letters;
+    std::size_t action_bytes = 0;
   };
 
   static constexpr std::size_t kRecent = 32;

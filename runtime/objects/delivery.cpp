@@ -40,16 +40,17 @@ Route route_of(Pe& pe, const MethodCall& call) {
   return pe.service<Routes>().choose(call.address.handling, call.method);
 }
 
-void destroy_on_request(Object& object, const Body& body) {
-  const Reply reply = BodyReader(body, true).read<Reply>();
-  object.extras().on_death.emplace_back([reply] { reply.send({}); });
-  request_destruction(object);
-}
-
 struct Destroy {
+  static void invoke(Actor& actor, const Body& body) {
+    auto& object = static_cast<Object&>(actor);
+    const Reply reply = BodyReader(body, true).read<Reply>();
+    object.extras().on_death.emplace_back([reply] { reply.send({}); });
+    request_destruction(object);
+  }
+
   using Label = Destroy;
   static constexpr Handler::Run run = &deliver;
-  static constexpr Method table{.invoke = &destroy_on_request, .bounce = &bounce_call};
+  static constexpr Method table{.bounce = &bounce_call};
 };
 
 }  // namespace
@@ -118,7 +119,7 @@ void deliver(Pe& pe, const Message& message) {
   }
   const Handler& method = pe.scheduler.handler(message.handler);
   pe.scheduler.enter(object, method);
-  method.as<Method>().invoke(*object, message.body);
+  method.invoke(*object, message.body);
   pe.scheduler.leave();
 }
 

@@ -32,7 +32,6 @@ struct Address {
 
 /// The table of a handler whose messages are addressed to an object.
 struct Method {
-  void (*invoke)(Object&, const Body&) = nullptr;
   /// Tells whoever awaits the message that it will never run. Null if nobody does.
   void (*bounce)(const Message&, const std::string& reason) = nullptr;
   /// For an inbox: which one of an object whose root class is `root_type`.

@@ -25,6 +25,8 @@ std::string Receiver::describe() const {
   return text;
 }
 
+bool Receiver::is_suspect() const { return room_.mail_.size() != 0; }
+
 /// Only the handlers that send to an inbox know what it is called.
 std::string Mailroom::name(const Object* owner) const {
   for (const Handler* handler : all_handlers()) {

@@ -31,6 +31,7 @@ class Receiver : public Waitable, Tagged {
   /// Also gives back a message that it was handed and has not used.
   void unwatch();
   std::string describe() const override;
+  bool is_suspect() const override;
 
  protected:
   ~Receiver() {

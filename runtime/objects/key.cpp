@@ -36,6 +36,19 @@ Bytes Key::bytes() const {
   return {reinterpret_cast<const std::byte*>(long_key(bits_) + 1), long_key(bits_)->size};
 }
 
+void Key::carry_bytes(Sizer& sizer) const {
+  sizer.raw(bytes().data(), sizer.length(bytes().size(), 1));
+}
+
+void Key::carry_bytes(Packer& packer) const {
+  packer.raw(bytes().data(), packer.length(bytes().size(), 1));
+}
+
+void Key::carry_bytes(Unpacker& unpacker) {
+  const std::size_t size = unpacker.length(0, 1);
+  *this = Key(Bytes(unpacker.borrow(size), size));
+}
+
 std::uint64_t Key::hash() const { return long_key(bits_)->hash; }
 
 [[gnu::noinline]] std::uint64_t Key::copy_bytes(std::uint64_t bits) {

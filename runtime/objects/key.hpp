@@ -44,20 +44,20 @@ class Key {
   /// The same on every PE, and in every build.
   friend std::size_t hash_value(const Key& key) { return key.is_number() ? key.bits_ : key.hash(); }
 
-  void pup(auto& p) {
+  [[gnu::always_inline]] void pup(auto& p) {
     std::uint64_t bits = is_number() ? bits_ : 1;
     p | bits;
-    if (bits % 2 == 0) {
-      if (p.unpacking()) *this = Key(bits >> 1);
-      return;
+    if (bits % 2 != 0) [[unlikely]] {
+      p.aside([&](auto& copy) { carry_bytes(copy); });
+    } else if (p.unpacking()) {
+      *this = Key(bits >> 1);
     }
-    std::vector<std::byte> packed;
-    if (!p.unpacking()) packed.assign(bytes().begin(), bytes().end());
-    p | packed;
-    if (p.unpacking()) *this = Key(Bytes(packed));
   }
 
  private:
+  void carry_bytes(Sizer& sizer) const;
+  void carry_bytes(Packer& packer) const;
+  void carry_bytes(Unpacker& unpacker);
   std::uint64_t release() { return std::exchange(bits_, 0); }
   std::uint64_t hash() const;
   static std::uint64_t copy_bytes(std::uint64_t bits);

@@ -82,8 +82,8 @@ std::uint64_t Locations::depart(const Key& key) {
   return clock_ + 1;
 }
 
-void Locations::arrive(const Key& key, std::uint64_t stamp) {
-  const int home = stamp == 0 ? pe_.rank : home_of(key);
+[[gnu::noinline]] void Locations::arrive_from_afar(const Key& key, std::uint64_t stamp) {
+  const int home = home_of(key);
   if (home == pe_.rank) return record_end(key, stamp);
   scatter();
   guests_[key] = stamp;
@@ -109,7 +109,10 @@ void Locations::record_reclaimed(const Key& key, int pe) {
 
 void Locations::vacate(const Key& key) {
   if (on_loss != nullptr) pe_.scheduler.eventually(*on_loss);
-  if (guests_.empty()) return;
+  if (!guests_.empty()) see_off_guest(key);
+}
+
+[[gnu::noinline]] void Locations::see_off_guest(const Key& key) {
   const auto guest = guests_.find(key);
   if (guest == guests_.end() || site_is_here(key)) return;
   post<&site_ended>(pe_, home_of(key), {.target = id}, key, guest->second);
@@ -126,7 +129,7 @@ void Locations::record_move(const Key& key, std::uint64_t stamp, int pe) {
 void Locations::record_end(const Key& key, std::uint64_t stamp) {
   if (on_loss != nullptr) pe_.scheduler.eventually(*on_loss);
   clock_ = std::max(clock_, stamp);
-  if (stamp != 0) away_.erase(key);
+  away_.erase(key);
   release_held(key);
 }
 
@@ -168,7 +171,7 @@ void Locations::release_chasers() {
   while (!chasers_.empty()) release_held(Key(chasers_.begin()->first));
 }
 
-void Locations::release_held(const Key& key) {
+[[gnu::noinline]] void Locations::release_held(const Key& key) {
   const auto release = [&](auto& waiting, void (Port::*refund)(std::uint64_t)) {
     if (waiting.empty()) return;
     const auto found = waiting.find(key);

@@ -47,7 +47,10 @@ class Locations {
   /// The site leaves this PE, or is to be founded on another. Returns the stamp that it carries.
   std::uint64_t depart(const Key& key);
   /// A site founded at its home has stamp 0.
-  void arrive(const Key& key, std::uint64_t stamp);
+  void arrive(const Key& key, std::uint64_t stamp) {
+    if (stamp != 0) return arrive_from_afar(key, stamp);
+    if (!held_.empty() || !chasers_.empty()) release_held(key);
+  }
   /// An object has joined the site here, so messages held for it can come.
   void renew(const Key& key);
   /// A checkpoint has the site on this PE. Call `renew` as each of its objects is restored.
@@ -88,6 +91,8 @@ class Locations {
   };
 
   void scatter();
+  void arrive_from_afar(const Key& key, std::uint64_t stamp);
+  void see_off_guest(const Key& key);
   int look_up(const Key& key) const;
   void release_held(const Key& key);
 

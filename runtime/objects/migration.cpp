@@ -178,12 +178,12 @@ Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key
   return object;
 }
 
-void grant_wishes_at(Locations& locations, const Key& key) {
+[[gnu::noinline]] void grant_wishes_at(Locations& locations, const Key& key) {
   Site site;
   for (Collection* member : locations.members) {
     Object* object = member->find(key);
     if (object == nullptr) continue;
-    if (wish_of(object) == Extras::kDie && object->pins == 0) {
+    if (can_die(*object)) {
       member->destroy(*object);
     } else {
       site.push_back(object);
@@ -191,15 +191,19 @@ void grant_wishes_at(Locations& locations, const Key& key) {
   }
   int to = Extras::kStay;
   for (const Object* object : site) to = std::max(to, wish_of(object));
-  if (to == Extras::kStay && std::ranges::none_of(site, is_fixed)) {
+  const bool asked = to != Extras::kStay;
+  if (!asked && std::ranges::none_of(site, is_fixed)) {
     for (const Object* object : site) to = std::max(to, advice_for(object));
   }
   if (std::ranges::any_of(site, is_held)) return;
   for (Object* object : site) {
     if (object->rare != nullptr) object->rare->wish = Extras::kStay;
   }
-  if (to == Extras::kStay || to == collection_of(*site.front()).pe.rank) return;
-  send_site(site, key, to, {});
+  if (to == Extras::kStay) return;
+  // With nowhere else to go, +chaos still packs and unpacks.
+  Pe& pe = collection_of(*site.front()).pe;
+  if (to != pe.rank || (pe.num_pes == 1 && pe.scheduler.chaos() && !asked))
+    send_site(site, key, to, {});
 }
 
 Mobility mobility_of(const Object& object) {

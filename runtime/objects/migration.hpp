@@ -7,6 +7,11 @@
 
 namespace amulet::detail {
 
+/// Whether it has asked to be destroyed, and nothing pins it.
+inline bool can_die(const Object& object) {
+  return object.pins == 0 && object.rare != nullptr && object.rare->wish == Extras::kDie;
+}
+
 /// Destroys the objects here with this key that wish it, and moves the rest if one wishes that,
 /// as far as nothing pins them. No method may be running.
 void grant_wishes_at(Locations& locations, const Key& key);

@@ -35,14 +35,17 @@ void Nursery::construct_all(const Body& arguments) {
     constructor_->as<Construct>()(*this, arguments);
   } catch (...) {
     if (memory_ == nullptr) throw;
-    if (newborn_ == nullptr) collection_.write_off(key_of_present(), standing_);
-    Scheduler& scheduler = collection_.pe.scheduler;
-    scheduler.set_actor(nullptr);
-    scheduler.leave();
-    throw Error(fmt::format("the constructor of {} threw: {}",
-                            collection_.name_of(key_of_present()),
-                            explain(std::current_exception())));
+    give_up();
   }
+}
+
+[[gnu::noinline]] void Nursery::give_up() {
+  if (newborn_ == nullptr) collection_.write_off(key_of_present(), standing_);
+  Scheduler& scheduler = collection_.pe.scheduler;
+  scheduler.set_actor(nullptr);
+  scheduler.leave();
+  throw Error(fmt::format("the constructor of {} threw: {}", collection_.name_of(key_of_present()),
+                          explain(std::current_exception())));
 }
 
 void* Nursery::next() {

@@ -35,6 +35,8 @@ class Nursery {
   Object* newborn() const { return newborn_; }
 
  private:
+  /// Throws an Error for the exception that is being handled.
+  [[noreturn]] void give_up();
   Key key_of_present() const { return key_ != nullptr ? *key_ : Key(keys_[started_ - 1]); }
 
   Collection& collection_;

@@ -43,6 +43,10 @@ struct ObjectClass {
 };
 
 /// The hooks that an object inherits.
+struct RestoreHook {
+  /// Runs after a restart, before any message.
+  void after_restore() {}
+};
 struct MigrationHooks {
   /// Runs on the old PE, before the object is packed.
   void before_migration() {}
@@ -56,6 +60,14 @@ struct Replicated {};
 /// Its name is in users' checkpoints for good, through the proxies of lone chares.
 template <class T>
 struct ClassEntry {
+  template <bool Usable>
+  static consteval bool check_hooks() {
+    static_assert(Usable,
+                  "amulet: before_migration, after_migration and after_restore must be public, "
+                  "take nothing and return void.");
+    return Usable;
+  }
+
   static consteval ObjectClass describe() {
     ObjectClass type{.size = sizeof(T),
                      .alignment = alignof(T),
@@ -76,21 +88,24 @@ struct ClassEntry {
     }
     if constexpr (std::is_base_of_v<MigrationHooks, T>) {
       using Inherited = void (MigrationHooks::*)();
-      if constexpr (!std::is_same_v<decltype(&T::before_migration), Inherited>) {
-        static_assert(std::is_void_v<decltype(std::declval<T&>().before_migration())>,
-                      "amulet: before_migration must return void.");
-        type.before_migration = [](Object& object) { instance_of<T>(object).before_migration(); };
-      }
-      if constexpr (!std::is_same_v<decltype(&T::after_migration), Inherited>) {
-        static_assert(std::is_void_v<decltype(std::declval<T&>().after_migration())>,
-                      "amulet: after_migration must return void.");
-        type.after_migration = [](Object& object) { instance_of<T>(object).after_migration(); };
+      if constexpr (check_hooks<requires(T& object) {
+                      { object.before_migration() } -> std::same_as<void>;
+                      { object.after_migration() } -> std::same_as<void>;
+                    }>()) {
+        if constexpr (!std::is_same_v<decltype(&T::before_migration), Inherited>) {
+          type.before_migration = [](Object& object) { instance_of<T>(object).before_migration(); };
+        }
+        if constexpr (!std::is_same_v<decltype(&T::after_migration), Inherited>) {
+          type.after_migration = [](Object& object) { instance_of<T>(object).after_migration(); };
+        }
       }
     }
-    if constexpr (requires(T& object) { object.after_restore(); }) {
-      static_assert(std::is_void_v<decltype(std::declval<T&>().after_restore())>,
-                    "amulet: after_restore must return void.");
-      type.after_restore = [](Object& object) { instance_of<T>(object).after_restore(); };
+    if constexpr (check_hooks<requires(T& object) {
+                    { object.after_restore() } -> std::same_as<void>;
+                  }>()) {
+      if constexpr (!std::is_same_v<decltype(&T::after_restore), void (RestoreHook::*)()>) {
+        type.after_restore = [](Object& object) { instance_of<T>(object).after_restore(); };
+      }
     }
     if constexpr (requires(T& object) {
                     { object.inherit(object, true) } -> std::same_as<void>;

@@ -35,11 +35,11 @@ class Route {
 
   friend auto operator<=>(const Route&, const Route&) = default;
 
-  void pup(auto& p) {
+  [[gnu::always_inline]] void pup(auto& p) {
     bool present = slot_ != 0;
     p | present;
-    if (present) {
-      carry(p);
+    if (present) [[unlikely]] {
+      p.aside([&](auto& copy) { carry(copy); });
     } else if (p.unpacking()) {
       slot_ = 0;
     }

@@ -22,13 +22,6 @@ Slab::Slab(std::size_t count, std::size_t size, std::size_t alignment) : stride_
   end_ = next_ + bytes;
 }
 
-bool Slab::give_back(void* place) {
-  const std::less<const void*> before;
-  if (before(place, memory_.get()) || !before(place, end_)) return false;
-  *static_cast<void**>(place) = std::exchange(free_, place);
-  return true;
-}
-
 void Slab::Free::operator()(std::byte* memory) const noexcept {
   ::operator delete(memory, std::align_val_t{kHugePage});
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -21,7 +22,12 @@ class Slab {
     return next_ == end_ ? nullptr : std::exchange(next_, next_ + stride_);
   }
   /// Returns false if `place` is not in this slab.
-  bool give_back(void* place);
+  bool give_back(void* place) {
+    const std::less<const void*> before;
+    if (!before(place, end_) || before(place, memory_.get())) return false;
+    *static_cast<void**>(place) = std::exchange(free_, place);
+    return true;
+  }
 
  private:
   struct Free {

@@ -26,6 +26,8 @@ class Waitable {
  public:
   /// Ends the sentence "waits for ...".
   virtual std::string describe() const = 0;
+  /// Whether it looks like the cause of a deadlock, and not a victim.
+  virtual bool is_suspect() const { return false; }
 
  protected:
   ~Waitable() = default;

@@ -37,8 +37,9 @@ struct Lines {
 };
 
 struct Findings {
-  Lines waiters;
+  Lines suspects;  ///< After main.
   Lines causes;
+  Lines waiters;
 };
 
 void collect_findings(Pe& pe, const Message& message, const Findings& findings);
@@ -54,13 +55,14 @@ class Inquiry final : public Service {
     if (found_.size() <= tree_.children.size()) return;
     Findings all;
     for (const auto& [pe, some] : found_) {
+      all.suspects.add(some.suspects);
       all.waiters.add(some.waiters);
       all.causes.add(some.causes);
     }
     if (pe_.rank != 0) return post<&collect_findings>(pe_, tree_.parent, {}, all);
     pe_.service<Shutdown>().request(
-        1, "deadlock: nothing is left to run, and the program has not ended." + all.waiters.text() +
-               all.causes.text());
+        1, "deadlock: nothing is left to run, and the program has not ended." +
+               all.suspects.text() + all.causes.text() + all.waiters.text());
   }
 
  private:
@@ -88,7 +90,8 @@ void inquire(Pe& pe, const Message& /*message*/) {
         report_line(pe.scheduler.name_of(context),
                     fmt::format("{}waits for {}", is_main ? "" : fmt::format("on PE {} ", pe.rank),
                                 activity->waiting_on()->describe()));
-    findings.waiters.kept.push_back(line);
+    const bool leads = is_main || activity->waiting_on()->is_suspect();
+    (leads ? findings.suspects : findings.waiters).kept.push_back(line);
   }
   pe.each_service([&](Service& service) { service.report(findings.causes.kept); });
   pe.service<Inquiry>().add(pe.rank, findings);

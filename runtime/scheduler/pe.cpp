@@ -45,8 +45,8 @@ void Pe::each_service(const std::function<void(Service&)>& visit) {
 
 void reject_outside_job() {
   throw Error(
-      "this thread is running no PE; call Amulet from the task given to amulet::run, or "
-      "from an object's methods");
+      "this thread is running no PE; call Amulet from the task given to amulet::run or "
+      "run_each, or from an object's methods");
 }
 
 void check_pe(int pe, std::string_view role) {

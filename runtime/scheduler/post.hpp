@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "amulet/pup/pup.hpp"
+#include "amulet/runtime/scheduler/arguments.hpp"
 #include "amulet/runtime/scheduler/handlers.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
 
@@ -18,6 +19,20 @@ struct Raw {
   using Label = Named<Function>;
   static constexpr Handler::Run run = Function;
   static constexpr std::nullptr_t table = nullptr;
+};
+
+/// A destination for `emit`: a Raw handler, whose body is then packed in place.
+struct Postbox {
+  Opening open(std::size_t size) const {
+    return this_pe().scheduler.open(pe, {.handler = handler, .target = target}, size);
+  }
+  void send(const Body& body) const {
+    this_pe().scheduler.send(pe, {.handler = handler, .target = target, .body = body});
+  }
+
+  int pe;
+  HandlerId handler;
+  std::uint64_t target;
 };
 
 /// Packed fields for a message's head, on the stack if they are few.

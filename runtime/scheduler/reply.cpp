@@ -73,11 +73,16 @@ class Countdown final : public FutureState<void> {
   std::exception_ptr first_error_;
 };
 
-void reply(Pe& pe, const Message& message) {
-  const Reply address{message.target, pe.rank};
+void complete(const Reply& address, const Body& body) {
   const Ref<FutureBase> state = awaited_by(address);
-  state->accept(message.body, true);
+  state->accept(body, true);
   if (state->ready()) forget_reply(address);
+}
+
+void reply(Pe& pe, const Message& message) { complete({message.target, pe.rank}, message.body); }
+
+Postbox postbox_of(const Reply& address) {
+  return {static_cast<int>(address.pe), handler_of<Raw<&reply>>.id, address.token};
 }
 
 void reply_with_error(Pe& pe, const Message& message, const std::string& error) {
@@ -94,15 +99,15 @@ void note_progress(Pe& pe, const Message& message, std::uint64_t answered, std::
 
 }  // namespace
 
-Opening Reply::open(std::size_t size) const {
-  return this_pe().scheduler.open(static_cast<int>(pe),
-                                  {.handler = handler_of<Raw<&reply>>.id, .target = token}, size);
-}
+Opening Reply::open(std::size_t size) const { return postbox_of(*this).open(size); }
 
 void Reply::send(const Body& body) const {
-  if (pe >> 32 != this_pe().service<Replies>().origin >> 32) return;
-  this_pe().scheduler.send(static_cast<int>(pe),
-                           {.handler = handler_of<Raw<&reply>>.id, .target = token, .body = body});
+  if (pe >> 32 == this_pe().service<Replies>().origin >> 32) postbox_of(*this).send(body);
+}
+
+void Reply::deliver(const Body& body) const {
+  if (pe == this_pe().service<Replies>().origin) return complete(*this, body);
+  send(body);
 }
 
 void Reply::reject(const std::string& error) const {

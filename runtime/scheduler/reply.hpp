@@ -20,6 +20,8 @@ struct Reply {
   /// The two ways to send the value, for `emit`. `send` drops one for a future of an earlier run.
   Opening open(std::size_t size) const;
   void send(const Body& body) const;
+  /// The same, but a future on this PE is completed at once, with no message.
+  void deliver(const Body& body) const;
   /// Makes the awaiter throw an Error with this text.
   void reject(const std::string& error) const;
   void report_progress(std::uint64_t answered, std::uint64_t expected) const;

@@ -19,6 +19,7 @@ constexpr std::size_t kCacheLine = 64;
 constexpr int kRingBatch = 256;
 constexpr int kLocalBatch = 64;
 constexpr int kPacketBatch = 8;
+constexpr int kReserveBatch = 8;
 /// A poll of MPI may cost a system call, so a PE with short work in hand skips this many.
 constexpr int kPollsToSkip = 7;
 constexpr std::uint32_t kStepsBeforeLazyChores = 256;
@@ -89,11 +90,8 @@ void Scheduler::enqueue(const Message& message) {
   std::uint64_t collection = 0;
   std::memcpy(&collection, record.in + sizeof record.word, sizeof collection);
   const Shortcut& shortcut = shortcuts.slot_of(collection);
-  const std::uint64_t offset = record::index_in(record.word) - shortcut.first;
-  if (method.invoke == nullptr || shortcut.collection != collection || offset >= shortcut.count) {
-    return false;
-  }
-  Actor* actor = shortcut.residents[offset];
+  if (method.invoke == nullptr || shortcut.collection != collection) return false;
+  Actor* actor = shortcut.find(record::index_in(record.word));
   if (actor == nullptr) return false;
   ++traffic.received;
   priority_ = 0;
@@ -236,6 +234,17 @@ bool Scheduler::run_queued(int limit, int most) {
   return count != 0;
 }
 
+bool Scheduler::run_reserve() {
+  int count = 0;
+  for (; count < kReserveBatch && !halted_ && !interrupted_; ++count) {
+    if (!reserve_->run_one(queue_.empty() ? 0 : std::min(queue_.best_priority(), 0))) break;
+    if (has_sequel_) run_sequel();
+    if (!queue_.empty()) return true;
+    if (!port_.local().empty()) run_local();
+  }
+  return count != 0;
+}
+
 bool Scheduler::ring_alarms() {
   const Duration now = pe_.transport.now();
   bool rang = false;
@@ -256,10 +265,7 @@ bool Scheduler::work() {
   worked |= run_local();
   if (halted_) return worked;
   constexpr int kAnyPriority = std::numeric_limits<int>::max();
-  if (reserve_ != nullptr) {
-    worked |= reserve_->run_one(queue_.empty() ? 0 : std::min(queue_.best_priority(), 0));
-    if (has_sequel_) run_sequel();
-  }
+  if (reserve_ != nullptr) worked |= run_reserve();
   if (!queue_.empty()) worked |= run_queued(0, chaos_ ? 1 : kLocalBatch);
   if (!alarms_.empty()) worked |= ring_alarms();
   if (!pushed_back_on_.empty()) worked |= relent();

@@ -10,12 +10,12 @@
 
 #include "amulet/runtime/machine/machine.hpp"
 #include "amulet/runtime/machine/port.hpp"
+#include "amulet/runtime/machine/random.hpp"
 #include "amulet/runtime/scheduler/activity.hpp"
 #include "amulet/runtime/scheduler/alarm.hpp"
 #include "amulet/runtime/scheduler/observer.hpp"
 #include "amulet/runtime/scheduler/pacer.hpp"
 #include "amulet/runtime/scheduler/priority_queue.hpp"
-#include "amulet/runtime/scheduler/random.hpp"
 #include "amulet/runtime/scheduler/shortcut.hpp"
 
 namespace amulet::detail {
@@ -172,6 +172,7 @@ class Scheduler final : public Worker {
   bool poll();
   bool run_local();
   bool run_queued(int limit, int most);
+  bool run_reserve();
   bool ring_alarms();
   bool release_throttled();
   bool relent();

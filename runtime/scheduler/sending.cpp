@@ -47,8 +47,12 @@ Lane* open_shortcut(std::uint64_t collection, std::uint64_t index, std::size_t s
   Pe* pe = current_pe;
   if (pe == nullptr || pe->scheduler.careful_sends_) return nullptr;
   const Shortcut& shortcut = pe->scheduler.shortcuts.slot_of(collection);
-  if (shortcut.collection != collection || shortcut.scale == 0) return nullptr;
-  const auto to = static_cast<int>((Wide{2 * index} * shortcut.scale) >> 64);
+  if (shortcut.collection != collection) return nullptr;
+  auto to = static_cast<int>((Wide{2 * index} * shortcut.scale) >> 64);
+  if (shortcut.scale == 0) [[unlikely]] {
+    if (!pe->scheduler.shortcuts.may_send() || shortcut.find(index) == nullptr) return nullptr;
+    to = pe->rank;
+  }
   Lane& lane = pe->port.recent_lane(to);
   if (lane.peer != to || !lane.fits(size)) return nullptr;
   ++pe->scheduler.traffic.sent;

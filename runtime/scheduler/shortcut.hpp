@@ -1,4 +1,4 @@
-// The shortest path of a small message to an element of a dense array.
+// The shortest path of a small message to an element of a dense array, or to a lone chare.
 #pragma once
 
 #include <array>
@@ -10,9 +10,34 @@
 
 namespace amulet::detail {
 
+/// Most lone chares die young, so each has a slot here until a newer one wants it.
+class YoungActors {
+ public:
+  struct Slot {
+    std::uint64_t index = 0;
+    Actor* actor = nullptr;
+  };
+
+  Slot& slot_of(std::uint64_t index) { return slots_[(index * 0x9e3779b97f4a7c15) >> 56]; }
+  Actor* find(std::uint64_t index) {
+    const Slot& slot = slot_of(index);
+    return slot.index == index ? slot.actor : nullptr;
+  }
+
+ private:
+  std::array<Slot, 256> slots_;
+};
+
 /// All that a PE needs to send to, or deliver to, one collection: a single cache line. A message
 /// that it does not cover takes the general path, with the same result.
 struct alignas(64) Shortcut {
+  Actor* find(std::uint64_t index) const {
+    if (index - first < count) [[likely]] {
+      return residents[index - first];
+    }
+    return young != nullptr ? young->find(index) : nullptr;
+  }
+
   std::uint64_t collection = 0;
   /// The high word of this times twice an index is the index's PE. 0 if it is not that simple.
   std::uint64_t scale = 0;
@@ -20,6 +45,7 @@ struct alignas(64) Shortcut {
   Actor* const* residents = nullptr;
   std::uint64_t first = 0;
   std::uint64_t count = 0;
+  YoungActors* young = nullptr;
 };
 
 class Shortcuts {

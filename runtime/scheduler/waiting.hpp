@@ -61,14 +61,14 @@ detail::Sleep sleep(std::chrono::duration<Rep, Period> length) {
   return detail::Sleep(std::chrono::ceil<Duration>(length));
 }
 
-/// Lets the messages that wait on this PE run first.
+/// Lets the messages that wait on this PE run first, but for less urgent ones.
 inline detail::Yield yield() { return {}; }
 
 /// Suspends while this PE's messages pile up. When they do not, it costs about a nanosecond.
 inline detail::Throttle throttle() { return {}; }
 
 /// Ready when no message is in flight and nothing can run, on any PE. Sleepers do not delay it.
-Future<void> quiescence();
+[[nodiscard("quiescence does nothing unless it is awaited")]] Future<void> quiescence();
 
 /// Time since the job started: steady, or modelled under +simulate.
 Duration now();

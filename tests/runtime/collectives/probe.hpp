@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "amulet/runtime/scheduler/random.hpp"
+#include "amulet/runtime/machine/random.hpp"
 #include "tests/support/jobs.hpp"
 
 namespace probes {

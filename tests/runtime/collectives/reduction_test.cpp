@@ -109,7 +109,7 @@ TEST_CASE("members that disagree about a round end the job, saying how" *
   const std::vector<const char*> errors{"mismatched operations or types",
                                         "mismatched callbacks",
                                         "contribute and allreduce",
-                                        "Sum, double>",
+                                        "op::sum of double",
                                         "no value",
                                         "contribute was given an empty Callback"};
   for (const int how : up_to(6)) {

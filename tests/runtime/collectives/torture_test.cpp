@@ -10,7 +10,7 @@
 #include <numeric>
 #include <set>
 
-#include "amulet/runtime/scheduler/random.hpp"
+#include "amulet/runtime/machine/random.hpp"
 #include "tests/runtime/collectives/history.hpp"
 #include "tests/support/jobs.hpp"
 

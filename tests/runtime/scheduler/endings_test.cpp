@@ -25,6 +25,15 @@ struct Faulty : Element<Faulty> {
   Task<int> relay(int culprit) const {
     co_return co_await my_array()[culprit].call<&Faulty::fail>(culprit);
   }
+  Task<> fail_before_barrier(int culprit) {
+    fail(culprit);
+    co_await allreduce();
+  }
+  Task<int> fail_or_wait(int culprit) const {
+    const int one = fail(culprit);
+    co_await for_ever();
+    co_return one;
+  }
   void throw_a_number() const { throw 7; }
 };
 
@@ -49,6 +58,22 @@ TEST_CASE("an exception in a call or a reduce reaches the awaiter, and the job g
           "the constructor of Faulty[3] threw: stillborn");
     co_await sparse.insert(3, -1);
     CHECK(co_await sparse.reduce<&Faulty::fail>(op::sum, -1) == 1);
+  });
+}
+
+TEST_CASE("an exception reaches the awaiter although the other members wait for the thrower") {
+  everywhere([]() -> Task<> {
+    const auto all = Array<Faulty>::create(6);
+    const Has error{"Faulty[4] on PE ", "out of cheese"};
+    CHECK(co_await error_awaiting(all.call<&Faulty::fail_before_barrier>(4)) == error);
+    CHECK(co_await error_awaiting(all.reduce<&Faulty::fail_or_wait>(op::sum, 4)) == error);
+    CHECK(co_await error_awaiting(all.section({3, 4, 5}).call<&Faulty::fail_or_wait>(4)) == error);
+    co_await all[4].call<&Faulty::fail_before_barrier>(-1);
+    co_await quiescence();
+  });
+  fails_with({"nothing awaited call<Faulty::fail_or_wait>", "out of cheese"}, []() -> Task<> {
+    Array<Faulty>::create(6).call<&Faulty::fail_or_wait>(4);
+    co_await quiescence();
   });
 }
 
@@ -113,7 +138,7 @@ TEST_CASE("a deadlock report names the element that never contributes, among man
     CHECK(ending.error == report);
     CHECK(ending.error == Has{"main         waits for a Promise"});
   }
-  fails_with(report,
+  fails_with({"Stuck[3,5]", "has not contributed to round", "waits for allreduce"},
              []() -> Task<> { co_await Array<Stuck>::create({30, 30}).call<&Stuck::meet>(); });
 }
 

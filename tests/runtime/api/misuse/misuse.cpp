@@ -60,6 +60,10 @@ struct EagerAfter : Element<EagerAfter> {
   Task<> after_migration();
 };
 
+class Shy : public Element<Shy> {
+  void after_restore();
+};
+
 void parameters(Array<Cell> cells, Proxy<Cell> cell, int number) {
   // expected-error@*:* 3 {{amulet: a pointer or reference cannot be packed}}
   cell.send<&Cell::pointer>(&number);                                   // expected-note {{in }}
@@ -78,10 +82,12 @@ void parameters(Array<Cell> cells, Proxy<Cell> cell, int number) {
 }
 
 void arguments(Array<Cell> cells, Proxy<Cell> cell, Callback<int> callback) {
-  // expected-error@*:* 3 {{amulet: an argument does not convert}}
+  // expected-error@*:* 2 {{amulet: an argument does not convert}}
   cell.send<&Cell::number>("one");  // expected-note {{in }}
-  cell.send<&Cell::inbox>(1, 1);    // expected-note {{in }}
   callback(std::string());          // expected-note {{in }}
+
+  // expected-error@*:* {{amulet: a tag is written amulet::Tag}}
+  cell.send<&Cell::inbox>(1, 1);  // expected-note {{in }}
 
   // expected-error@*:* 2 {{amulet: the number of arguments differs}}
   cell.call<&Cell::number>();  // expected-note {{in }}
@@ -134,11 +140,10 @@ void classes(Group<Office> offices) {
   // expected-error@*:* {{amulet: a branch cannot be destroyed alone}}
   offices[0].destroy();  // expected-note {{in }}
 
-  // expected-error@*:* {{amulet: before_migration must return void}}
+  // expected-error@*:* 3 {{amulet: before_migration, after_migration and after_restore must be}}
   Array<EagerBefore>::create(1);  // expected-note {{in }}
-
-  // expected-error@*:* {{amulet: after_migration must return void}}
-  Array<EagerAfter>::create(1);  // expected-note {{in }}
+  Array<EagerAfter>::create(1);   // expected-note {{in }}
+  Array<Shy>::create(1);          // expected-note {{in }}
 }
 
 void options(Array<Cell> cells) {
