@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "amulet/comlib/internal/brake.hpp"
+#include "amulet/comlib/internal/in_round.hpp"
 #include "amulet/comlib/internal/rounds.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/scheduler/post.hpp"
@@ -11,49 +12,19 @@
 namespace amulet::detail {
 namespace {
 
-/// A round's message to one object, with its receipt, for as long as it takes to find the object.
-struct InRound {
-  struct Fields {
-    Receipt receipt;
-    HandlerId method = 0;
-  };
+Receipt receipt_of(std::uint64_t route, const Envelope& envelope) {
+  return {route, std::uint64_t{envelope.flags} >> Envelope::kEpochShift};
+}
 
-  static void deliver(Pe& pe, const Message& message) {
-    Bytes packed;
-    Object* object = locate(pe, message, packed);
-    if (object == nullptr) return;
-    const auto fields = unpack<Fields>(packed);
-    const Handler& method = handler_with_id(fields.method);
-    pe.scheduler.enter(object, method);
-    method.invoke(*object, message.body);
-    pe.scheduler.leave();
-    redeem(pe, fields.receipt, 1);
-  }
-  static void bounce(const Message& message, const std::string& /*reason*/) {
-    const auto fields = unpack<Fields>(Routing::of(message).rest);
-    Message inner = message;
-    inner.handler = fields.method;
-    this_pe().service<Collections>().return_to_sender(inner);
-    redeem(this_pe(), fields.receipt, 1);
-  }
-
-  /// Calls `use` with `envelope`'s message in this form.
-  static void wrap(std::uint64_t route, const Envelope& envelope, const auto& use) {
-    Message message = envelope.message;
-    const Head fields(Fields{receipt_of(route, envelope), message.handler});
-    const Head head(Routing{.key = Routing::of(message).key, .rest = fields.bytes()});
-    message.handler = handler_of<InRound>.id;
-    message.head = head.bytes();
-    use(message);
-  }
-  static Receipt receipt_of(std::uint64_t route, const Envelope& envelope) {
-    return {route, std::uint64_t{envelope.flags} >> Envelope::kEpochShift};
-  }
-
-  using Label = InRound;
-  static constexpr Handler::Run run = &deliver;
-  static constexpr Method table{.bounce = &bounce};
-};
+/// Calls `use` with `envelope`'s message in the form of an InRound.
+void wrap_in_round(std::uint64_t route, const Envelope& envelope, const auto& use) {
+  Message message = envelope.message;
+  const Head fields(InRound::Fields{receipt_of(route, envelope), message.handler});
+  const Head head(Routing{.key = Routing::of(message).key, .rest = fields.bytes()});
+  message.handler = handler_of<InRound>.id;
+  message.head = head.bytes();
+  use(message);
+}
 
 }  // namespace
 
@@ -187,12 +158,12 @@ void Exchange::run_arrival(std::uint64_t route, const Envelope& envelope) {
   if (counted) {
     const Collection* collection = message.head.empty() ? all.find(message.target) : nullptr;
     if (collection == nullptr || collection->find(message.index) == nullptr) {
-      return InRound::wrap(route, envelope,
+      return wrap_in_round(route, envelope,
                            [&](const Message& wrapped) { InRound::deliver(pe_, wrapped); });
     }
   }
   pe_.scheduler.handler(message.handler).run(pe_, message);
-  if (counted) redeem(InRound::receipt_of(route, envelope), 1);
+  if (counted) redeem(receipt_of(route, envelope), 1);
 }
 
 void Exchange::hand_over(std::uint64_t route, int to, const Envelope& envelope, const Bytes* note,
@@ -210,7 +181,7 @@ void Exchange::hand_over(std::uint64_t route, int to, const Envelope& envelope, 
   } else if (in_place_ && envelope.arriving && envelope.message.priority == 0) {
     arrivals_.push_back(envelope);
   } else if ((envelope.flags & Envelope::kCounted) != 0) {
-    InRound::wrap(route, envelope,
+    wrap_in_round(route, envelope,
                   [&](const Message& wrapped) { pe_.scheduler.send(to, wrapped); });
   } else {
     pe_.scheduler.send(to, envelope.message);

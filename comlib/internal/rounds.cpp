@@ -127,7 +127,15 @@ std::vector<Key> Rounds::unclosed_ends() const {
   return all;
 }
 
-void Rounds::resume(const std::vector<Key>& ends) {
+void Rounds::resume_overdue(std::uint64_t deliveries) {
+  finishing_ = true;
+  closing_balance() += deliveries;
+  // A PE reports its deliveries only once it knows the route.
+  for (int to = 1; to < pe_.num_pes; ++to) tell(to, {.kind = Note::Kind::prompt});
+  pe_.scheduler.eventually(*this);
+}
+
+void Rounds::resume_ends(const std::vector<Key>& ends) {
   for (const Key& key : ends) {
     tell(sources()->locations->home_of(key), {.kind = Note::Kind::source_ended, .source = key});
   }
@@ -160,7 +168,8 @@ void Rounds::advance() {
 }
 
 void Rounds::close_if_due() {
-  if (ended_ == closed_ || finished_ != closed_) return;
+  if (ended_ == closed_ || finishing_) return;
+  finishing_ = true;
   summary_.costs = pe_.service<Probe>().known();
   close(std::exchange(summary_, {}));
 }
@@ -184,7 +193,7 @@ void Rounds::strategy_ran() {
 
 void Rounds::redeem(std::uint64_t epoch, std::uint64_t count) {
   balance_[epoch] -= count;
-  if (closed_ == 0 || epoch != (closed_ - 1) % Exchange::kEpochs || !counted_) return;
+  if (count == 0 || epoch != closing_epoch() || !counted_) return;
   if (pe_.rank == 0) return pe_.scheduler.eventually(*this);
   if (std::exchange(alarm_set_, true)) return;
   ++pe_.scheduler.traffic.sent;  // A timer alone would not hold off quiescence.
@@ -208,8 +217,8 @@ void Rounds::run() {
     return tell(tree_.parent, {.kind = first ? Note::Kind::first_count : Note::Kind::count,
                                .number = std::exchange(closing_balance(), 0)});
   }
-  if (finished_ == closed_ || closing_balance() != 0) return;
-  ++finished_;
+  if (!finishing_ || closing_balance() != 0) return;
+  finishing_ = false;
   if (on_finish_) on_finish_();
   close_if_due();
 }
@@ -224,9 +233,8 @@ void Rounds::report(std::vector<std::string>& lines) const {
         fmt::format("waits for end_round from {}{}, in round {}",
                     collection->name_of(*std::ranges::min_element(missing_)), others, ended_)));
   }
-  if (pe_.rank == 0 && finished_ != closed_) {
-    lines.push_back(report_line(
-        name, fmt::format("waits for messages of round {} to be delivered", finished_)));
+  if (finishing_) {
+    lines.push_back(report_line(name, "waits for the messages of a closed round to be delivered"));
   }
 }
 

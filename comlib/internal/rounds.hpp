@@ -26,10 +26,11 @@ class Rounds final : Chore, Alarm {
   Rounds(Instance& instance, Callback<> on_finish);
   ~Rounds() { pe_.scheduler.cancel(*this); }
 
-  /// Returns the epoch, modulo Exchange::kEpochs.
+  /// That of the round that is open, modulo Exchange::kEpochs.
+  std::uint64_t epoch() const { return closed_ % Exchange::kEpochs; }
   std::uint64_t issue(std::uint64_t count) {
-    balance_[closed_ % Exchange::kEpochs] += count;
-    return closed_ % Exchange::kEpochs;
+    balance_[epoch()] += count;
+    return epoch();
   }
   void redeem(std::uint64_t epoch, std::uint64_t count);
   void weigh(const comlib::Parcel& parcel) {
@@ -48,7 +49,11 @@ class Rounds final : Chore, Alarm {
   /// A source whose home is here, once for each round that it has ended and that has not closed.
   std::vector<Key> unclosed_ends() const;
   /// Takes those, from any PE of the job that was checkpointed.
-  void resume(const std::vector<Key>& ends);
+  void resume_ends(const std::vector<Key>& ends);
+  /// In a quiet job, on PE 0: the deliveries that the closed round waits for. Elsewhere, 0.
+  std::uint64_t overdue() const { return balance_[closing_epoch()]; }
+  /// On PE 0: starts with a closed round that waits for so many.
+  void resume_overdue(std::uint64_t deliveries);
 
  private:
   struct Note {
@@ -75,7 +80,8 @@ class Rounds final : Chore, Alarm {
   void advance();
   void close_if_due();
   void close(const comlib::RoundSummary& summary);
-  std::uint64_t& closing_balance() { return balance_[(closed_ - 1) % Exchange::kEpochs]; }
+  std::uint64_t closing_epoch() const { return (closed_ - 1) % Exchange::kEpochs; }
+  std::uint64_t& closing_balance() { return balance_[closing_epoch()]; }
   void run() override;
   void ring() override;
 
@@ -91,7 +97,7 @@ class Rounds final : Chore, Alarm {
   std::uint64_t begun_ = 0;
   std::uint64_t ended_ = 0;
   std::uint64_t closed_ = 0;
-  std::uint64_t finished_ = 0;  ///< On PE 0.
+  bool finishing_ = false;  ///< On PE 0: whether the last closed round has yet to finish.
 
   std::array<std::uint64_t, Exchange::kEpochs> balance_{};
   std::size_t counts_due_ = 0;

@@ -315,6 +315,7 @@ void restore_stage(Pe& pe, Bytes order, StepReport& /*report*/) {
 
 void end_restore(Pe& pe, Bytes /*order*/, StepReport& /*report*/) {
   pe.service<Restoration>().finish();
+  for (const SavedLayer& layer : saved_layers()) layer.go_on(pe);
   pe.service<Restart>().stage = Restart::Stage::done;
 }
 

@@ -10,6 +10,7 @@
 namespace amulet::detail {
 
 class Pe;
+struct Message;
 
 struct SavedLayer {
   /// Stored beside the bytes. Every later release must read what this one saves under it.
@@ -18,6 +19,10 @@ struct SavedLayer {
   std::vector<std::byte> (*save)(Pe&);
   /// Runs on PE `old_pe` modulo the new count, once every object is back. It may send.
   void (*resume)(Pe&, int old_pe, Bytes saved);
+  /// Runs on every PE, once every `resume` has. It may send.
+  void (*go_on)(Pe&) = [](Pe& /*pe*/) {};
+  /// Whether `save` takes care of this message, which waits for an object that does not exist.
+  bool (*saves_held)(const Message&) = [](const Message& /*held*/) { return false; };
 };
 
 /// Call it before main() runs, to initialize a variable.

@@ -116,6 +116,8 @@ class PartWriter {
       for (const Letter& letter : letters) {
         const Message& message = letter.message();
         if (message.target != collection.id || Contributions::carries_result(message)) continue;
+        const auto saves_it = [&](const SavedLayer& layer) { return layer.saves_held(message); };
+        if (std::ranges::any_of(saved_layers(), saves_it)) continue;
         const stored::Message record = store_held(collection, key, message);
         add(stored::Entry::message, collection.id, key, [&](Packer& packer) { packer | record; });
       }

@@ -263,7 +263,8 @@ void send_to_pes(Pe& pe, const Collection* collection, const std::vector<Key>& k
 std::optional<HeldMulticast> as_held_multicast(const Message& message) {
   if (message.handler != handler_of<MulticastToOne>.id) return std::nullopt;
   const auto call = unpack<Call>(Routing::of(message).rest);
-  return HeldMulticast{&handler_with_id(call.method), static_cast<bool>(call.gatherer)};
+  return HeldMulticast{&handler_with_id(call.method), static_cast<bool>(call.gatherer),
+                       call.receipt};
 }
 
 void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>> keys,

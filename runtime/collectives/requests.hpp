@@ -31,6 +31,7 @@ void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>>
 struct HeldMulticast {
   const Handler* method;
   bool wants_result;
+  Receipt receipt;
 };
 /// Nothing if `message` is anything else.
 std::optional<HeldMulticast> as_held_multicast(const Message& message);

@@ -1,4 +1,5 @@
 // Rounds: on_finish comes once, after the last delivery, whoever the sources are by then.
+#include <array>
 #include <cstdlib>
 #include <map>
 #include <set>
@@ -172,6 +173,90 @@ TEST_CASE("a half-ended round survives a checkpoint, onto another PE count and s
     setup.flags.insert(setup.flags.end(), {"+restart", folder});
     test::succeed(setup, program);
   }
+}
+
+struct Seller : amulet::Element<Seller> {
+  void pup(auto& /*p*/) {}
+  void sell(const Array<Trader>& routed, int buyer) const {
+    if (my_index() == 0) routed[buyer].send<&Trader::add>(1);
+    if (my_index() == 1) routed[buyer].call<&Trader::add>(10);
+    if (my_index() == 2) routed.section({buyer + 1}).broadcast<&Trader::add>(100);
+    if (my_index() == 3) routed.section({buyer + 1}).call<&Trader::add>(1000);
+    routed.end_round();
+  }
+};
+
+struct Market {
+  Array<Seller> sellers;
+  Array<Trader> buyers;
+  Array<Trader> tally;
+  int step = 0;
+};
+
+/// Round 0 has closed, and waits for buyers 0 and 1; round 1 has ended, and waits for 2 and 3. Each
+/// run goes on to the end, and leaves in `folder` a checkpoint from just before `saved_step`.
+Task<> buyers_come_late(const std::string& folder, int saved_step) {
+  Market market;
+  auto& [sellers, buyers, tally, step] = market;
+  if (!co_await amulet::restore(market)) {
+    sellers = Array<Seller>::create(4);
+    tally = Array<Trader>::create(1);
+    buyers = Array<Trader>::create_empty().via(
+        "x",
+        comlib::EachToMany{.sources = sellers, .on_finish = tally[0].callback<&Trader::add_one>()});
+    for (const int buyer : {0, 2}) {
+      sellers.broadcast<&Seller::sell>(buyers, buyer);
+      co_await amulet::quiescence();
+    }
+  }
+  for (; step < 4; ++step) {
+    if (step == saved_step) co_await amulet::checkpoint(folder, market);
+    co_await amulet::quiescence();
+    CHECK(co_await tally[0].call<&Trader::totals>() == std::vector{step / 2});
+    co_await buyers.insert(amulet::with(amulet::OnPe{step % amulet::num_pes()}), step);
+  }
+  co_await amulet::quiescence();
+  CHECK(co_await tally[0].call<&Trader::totals>() == std::vector{2});
+  for (int buyer = 0; buyer < 4; ++buyer) {
+    CHECK(co_await buyers[buyer].call<&Trader::totals>() == std::vector{buyer % 2 ? 1100 : 11});
+  }
+}
+
+TEST_CASE("rounds whose messages wait for an insertion survive checkpoint after checkpoint") {
+  if (test::under_mpirun()) return;
+  const std::string folder = std::string(std::getenv("TEST_TMPDIR")) + "/late_buyers";
+  const std::vector<std::string> strategies = test::every_strategy();
+  for (const std::uint64_t seed : test::seeds(strategies.size())) {
+    for (int step = 0; step < 5; ++step) {
+      const int pes = std::array{4, 1, 7, 2, 13, 3}[((seed + 1) * (step + 1) + seed / 6) % 6];
+      test::Setup setup = test::with_strategy(test::simulated(pes, seed, seed % 2 == 1),
+                                              strategies[(seed + step) % strategies.size()]);
+      if (step != 0) setup.flags.insert(setup.flags.end(), {"+restart", folder});
+      test::succeed(setup, [&] { return buyers_come_late(folder, step); });
+    }
+  }
+}
+
+struct Teller : amulet::Branch<Teller> {
+  void pup(auto& /*p*/) {}
+  void finish(const amulet::Group<Teller>& routed) const { routed.end_round(); }
+};
+
+TEST_CASE("a group that has half ended a round needs its old PE count") {
+  if (test::under_mpirun()) return;
+  const std::string folder = std::string(std::getenv("TEST_TMPDIR")) + "/half_a_group";
+  const auto program = [&]() -> Task<> {
+    amulet::Group<Teller> routed;
+    if (co_await amulet::restore(routed)) co_return;
+    routed = amulet::Group<Teller>::create().via("x", comlib::EachToMany{});
+    routed[3].send<&Teller::finish>(routed);
+    co_await amulet::checkpoint(folder, routed);
+  };
+  test::succeed(test::simulated(4, 0), program);
+  test::succeed({{"+p4", "+simulate=0", "+restart", folder}}, program);
+  const test::Ending ending = test::run_job({{"+p2", "+simulate=0", "+restart", folder}}, program);
+  CHECK_MESSAGE(test::contains(ending.error, "a round of \"x\", so their group needs 4"),
+                ending.error);
 }
 
 TEST_CASE("a source that never ends its round is named in the deadlock report") {

@@ -165,15 +165,6 @@ TEST_CASE("an object without a pup is named") {
                           "Ghost#0 cannot be saved, because its class has no pup");
 }
 
-TEST_CASE("a round's message for an element that does not exist is named") {
-  second_checkpoint_fails(
-      [](const Array<Safe>& safes) {
-        const amulet::comlib::EachToMany exchange{.sources = safes};
-        Array<Safe>::create_empty().via("lost", exchange)[8].send<&Safe::fill>(1);
-      },
-      "Safe[8] does not exist, and the message that waits for it");
-}
-
 TEST_CASE("a sleeper that wakes during a checkpoint is named, or its work is saved") {
   std::set<bool> outcomes;
   for (const std::uint64_t seed : seeds(120)) {
