@@ -74,14 +74,14 @@ class Patch {
     visit_solution(0, [this](std::size_t at, double exact) { now_[at] = exact; });
   }
 
-  /// The points along one side, valid until the next call of `edge` or `step`.
+  /// The points along one side, valid until the next `step`.
   std::span<const double> edge(Side side) {
     if (side == Side::north) return row(0);
     if (side == Side::south) return row(rows_.count - 1);
+    std::vector<double>& kept = side == Side::west ? west_.edge : east_.edge;
     const int column = side == Side::west ? 0 : columns_.count - 1;
-    gathered_.resize(rows_.count);
-    for (int r = 0; r < rows_.count; ++r) gathered_[r] = now_[offset(r, column)];
-    return gathered_;
+    for (auto r = std::ssize(kept); r < rows_.count; ++r) kept.push_back(now_[offset(r, column)]);
+    return kept;
   }
 
   /// Takes the neighbour's edge for the next step. A side that never gets one is the rim.
@@ -89,21 +89,18 @@ class Patch {
     if (side == Side::north || side == Side::south) {
       std::ranges::copy(edge, &now_[offset(side == Side::north ? -1 : rows_.count, 0)]);
     } else {
-      const int column = side == Side::west ? -1 : columns_.count;
-      for (int r = 0; r < rows_.count; ++r) now_[offset(r, column)] = edge[r];
+      (side == Side::west ? west_ : east_).ghosts.assign(edge.begin(), edge.end());
     }
   }
 
   void step() {
     next_.resize(now_.size());
-    const std::ptrdiff_t down = columns_.count + 2;
     for (int r = 0; r < rows_.count; ++r) {
-      const double* __restrict u = &now_[offset(r, 0)];
-      double* __restrict out = &next_[offset(r, 0)];
-      for (std::ptrdiff_t c = 0; c < columns_.count; ++c) {
-        const double around = (u[c - 1] + u[c + 1]) + (u[c - down] + u[c + down]);
-        out[c] = (1 - 4 * kRatio) * u[c] + kRatio * around;
-      }
+      if (!west_.ghosts.empty()) now_[offset(r, -1)] = west_.ghosts[r];
+      if (!east_.ghosts.empty()) now_[offset(r, columns_.count)] = east_.ghosts[r];
+      step_row(&now_[offset(r, 0)], &next_[offset(r, 0)]);
+      if (!west_.edge.empty()) west_.edge[r] = next_[offset(r, 0)];
+      if (!east_.edge.empty()) east_.edge[r] = next_[offset(r, columns_.count - 1)];
     }
     now_.swap(next_);
   }
@@ -141,6 +138,20 @@ class Patch {
   void pup(auto& p) { p | size_ | rows_ | columns_ | now_; }
 
  private:
+  /// A column is a cache miss a point, so `step` deals with it while it is at each row anyway.
+  struct Flank {
+    std::vector<double> edge;
+    std::vector<double> ghosts;
+  };
+
+  void step_row(const double* __restrict u, double* __restrict out) const {
+    const std::ptrdiff_t down = columns_.count + 2;
+    for (std::ptrdiff_t c = 0; c < columns_.count; ++c) {
+      const double around = (u[c - 1] + u[c + 1]) + (u[c - down] + u[c + down]);
+      out[c] = (1 - 4 * kRatio) * u[c] + kRatio * around;
+    }
+  }
+
   static constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
 
   /// Rows and columns -1 and `count` are the ghosts.
@@ -176,7 +187,8 @@ class Patch {
   Range columns_;
   std::vector<double> now_;
   std::vector<double> next_;
-  std::vector<double> gathered_;
+  Flank west_;
+  Flank east_;
 };
 
 }  // namespace heat
