@@ -38,7 +38,7 @@ std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::ui
 
 struct Metres {
   Metres() = default;
-  Metres(int whole) : value(whole) {}  // NOLINT(google-explicit-constructor)
+  Metres(int whole) : value(whole) {}
   void pup(auto& p) { p | value; }
   double value = 0;
 };
@@ -163,7 +163,7 @@ TEST_CASE("arguments convert to the parameters' types, and any contiguous range 
         const auto takers = Array<Taker>::create(4);
         const Proxy<Taker> taker = takers[3];
         const Ints expected{0, 1, 2};
-        const int plain[] = {0, 1, 2};  // NOLINT(*-avoid-c-arrays)
+        const int plain[] = {0, 1, 2};
         std::array fixed{0, 1, 2};
         CHECK(co_await taker.call<&Taker::numbers>(plain) == expected);
         CHECK(co_await taker.call<&Taker::numbers>(fixed) == expected);

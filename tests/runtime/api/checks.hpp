@@ -48,7 +48,7 @@ class Has {
     }
     return true;
   }
-  friend doctest::String toString(const Has& has) {  // NOLINT(readability-identifier-naming)
+  friend doctest::String toString(const Has& has) {
     std::string text = "...";
     for (const std::string& piece : has.pieces_) text += piece + "...";
     return text.c_str();

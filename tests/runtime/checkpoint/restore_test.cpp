@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "amulet/runtime/checkpoint/saved_layer.hpp"
+#include "amulet/runtime/scheduler/pe.hpp"
 #include "tests/runtime/checkpoint/support.hpp"
 
 namespace test {

@@ -12,7 +12,7 @@
 
 namespace probes {
 
-using namespace amulet;  // NOLINT(google-build-using-namespace): as a user's program might.
+using namespace amulet;
 using test::everywhere;
 
 using Ints = std::vector<int>;

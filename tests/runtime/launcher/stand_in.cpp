@@ -20,9 +20,7 @@
 
 namespace {
 
-// NOLINTBEGIN(concurrency-mt-unsafe): the program has one thread of its own.
-
-volatile std::sig_atomic_t stop_asked = 0;  // NOLINT(*-avoid-non-const-global-variables)
+volatile std::sig_atomic_t stop_asked = 0;
 
 /// Every flag takes a value. What follows `--` is left alone.
 class Flags {
@@ -108,11 +106,9 @@ int compute(int process, int processes, const Flags& flags) {
   return flags.number("--exit");
 }
 
-// NOLINTEND(concurrency-mt-unsafe)
-
 }  // namespace
 
-int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+int main(int argc, char** argv) {
   const Flags flags(argc, argv);
   if (!flags.text("+bad").empty()) {
     std::fputs("unknown flag +bad\n", stderr);

@@ -112,6 +112,25 @@ TEST_CASE("chares start in the order of their priorities" * doctest::test_suite(
   });
 }
 
+struct Bearer : Chare<Bearer> {
+  Bearer(const Words& words, const Ints& numbers) : words(words), numbers(numbers) {}
+  std::pair<Words, Ints> load() const { return {words, numbers}; }
+  Words words;
+  Ints numbers;
+};
+
+TEST_CASE("a chare's arguments arrive whole at any size, also when it is stolen") {
+  everywhere([]() -> Task<> {
+    std::vector<std::pair<Words, Ints>> loads{{{}, count_to(50'000)}};
+    for (int size = 0; size < 80; ++size) loads.push_back({{std::string(size, 'x')}, {size}});
+    std::vector<Proxy<Bearer>> bearers;
+    for (auto [words, numbers] : loads) bearers.push_back(spawn<Bearer>(words, std::move(numbers)));
+    for (std::size_t i = 0; i < loads.size(); ++i) {
+      CHECK((co_await bearers[i].call<&Bearer::load>() == loads[i]));
+    }
+  });
+}
+
 struct Drifter : Chare<Drifter> {
   Drifter() = default;
   explicit Drifter(int total) : total(total) {}

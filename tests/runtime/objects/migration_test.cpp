@@ -197,6 +197,15 @@ TEST_CASE("+chaos moves an element unless it has no pup or has asked to stay" *
   });
 }
 
+TEST_CASE("on one PE, +chaos packs and unpacks an element in place" *
+          doctest::test_suite("alone")) {
+  succeed(simulated(1, 1, true), []() -> Task<> {
+    const auto nomads = Array<Nomad>::create(1);
+    for (int i = 0; i < 200; ++i) co_await nomads[0].call<&Nomad::pe>();
+    CHECK((co_await nomads[0].call<&Nomad::read_diary>()).size() > 10);
+  });
+}
+
 struct Forgetful : Element<Forgetful> {
   void pup(auto& p) {
     if (!p.unpacking()) p | memory;

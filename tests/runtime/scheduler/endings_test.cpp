@@ -1,4 +1,6 @@
 // How a job ends badly: what an error and a deadlock report say.
+#include <thread>
+
 #include "tests/runtime/api/checks.hpp"
 
 namespace {
@@ -110,7 +112,7 @@ struct Stuck : Element<Stuck, Index<2>> {
   void report(const Callback<int>& total) {
     if (!is_odd_one()) contribute(op::sum, 1, total);
   }
-  void compute() const { compute_for(350ms); }
+  void block(Duration length) const { std::this_thread::sleep_for(length); }
   Task<> doze() const { co_await sleep(250ms); }
 
   Inbox<int> halo;
@@ -164,10 +166,10 @@ TEST_CASE("a deadlock report lists undelivered and unreceived messages" *
         }) == Has{"undelivered: 1 message for Faulty::fail, to an array that has been destroyed"});
 }
 
-TEST_CASE("a method that computes or sleeps for long raises no alarm") {
+TEST_CASE("a method that keeps its PE for ten seconds, or a sleeper, raises no alarm") {
   succeed(setups(0, false).at(1), []() -> Task<> {
     const auto far = Array<Stuck>::create(with(OnPe{last_pe()}), {1, 1})[{0, 0}];
-    co_await far.call<&Stuck::compute>();
+    co_await far.call<&Stuck::block>(under_mpirun() ? 500ms : 10s);
     co_await far.call<&Stuck::doze>();
   });
 }

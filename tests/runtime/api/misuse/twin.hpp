@@ -3,7 +3,7 @@
 
 #include "amulet/runtime/api/spawn.hpp"
 
-namespace {  // NOLINT(cert-dcl59-cpp,google-build-namespaces): that is the fault under test.
+namespace {
 
 struct Twin : amulet::Chare<Twin> {};
 
