@@ -12,7 +12,7 @@ class binary_oarchive;
 namespace boost::serialization {
 /// An argument of this type makes a call look for overloads in Boost's namespace too.
 struct AmuletVersionProbe {
-  operator unsigned() const;  // NOLINT(google-explicit-constructor)
+  operator unsigned() const;
 };
 }  // namespace boost::serialization
 
@@ -134,7 +134,7 @@ struct HookNames {
   int serialize;
 };
 template <class T>
-struct WithHookNames : T, HookNames {};  // NOLINT(cppcoreguidelines-virtual-class-destructor)
+struct WithHookNames : T, HookNames {};
 
 template <class T>
 concept Derivable =

@@ -118,7 +118,7 @@ class Archive {
 
 class Sizer : public Archive<Sizer> {
  public:
-  Sizer() {}  // NOLINT(modernize-use-equals-default)
+  Sizer() {}
 
   static constexpr bool unpacking() { return false; }
   void raw(const void* /*data*/, std::size_t size) { size_ += size; }

@@ -36,7 +36,7 @@ struct Makes {
 /// Converts to a default-constructed T, so that an `emplace` can use a private constructor.
 template <class T>
 struct Fresh {
-  operator T() const { return Access::make<T>(); }  // NOLINT(google-explicit-constructor)
+  operator T() const { return Access::make<T>(); }
 };
 
 /// Calls `emplace` with the arguments that make a default T.

@@ -17,14 +17,14 @@ inline constexpr std::size_t max_fields = 64;
 
 struct AnyField {
   template <class T>
-  operator T() const;  // NOLINT(google-explicit-constructor)
+  operator T() const;
 };
 
 template <class Derived>
 struct AnyBase {
   template <class T>
     requires std::is_base_of_v<T, Derived> && (!std::is_same_v<T, Derived>)
-  operator T() const;  // NOLINT(google-explicit-constructor)
+  operator T() const;
 };
 
 /// `fits<T, More...>`: T takes N empty braces, then More. `visit` hands `f` the fields' declared

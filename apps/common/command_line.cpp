@@ -142,7 +142,7 @@ int CommandLine::refuse(const std::string& mistake) const {
 }
 
 bool on_terminal() {
-  const char* told = std::getenv("AMULET_TERMINAL");  // NOLINT(concurrency-mt-unsafe): never set.
+  const char* told = std::getenv("AMULET_TERMINAL");
   return told != nullptr ? std::string_view(told) == "1" : isatty(STDOUT_FILENO) != 0;
 }
 

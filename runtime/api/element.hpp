@@ -81,8 +81,6 @@ class Mobile : public Base, public MigrationHooks {
 
 }  // namespace detail
 
-// NOLINTBEGIN(bugprone-crtp-constructor-accessibility): users derive from their own classes too.
-
 /// A member of an Array<T>. `I` is an integer, Index<N>, or any puppable type with `==`.
 template <class T, class I = int>
 class Element : public detail::Mobile<detail::Member<T, I>> {
@@ -114,7 +112,5 @@ class NodeBranch : public detail::Member<T, int> {
 /// An object on its own, made by `spawn`.
 template <class T>
 class Chare : public detail::Mobile<detail::Addressable<T, std::uint64_t>> {};
-
-// NOLINTEND(bugprone-crtp-constructor-accessibility)
 
 }  // namespace amulet

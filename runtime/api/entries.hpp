@@ -71,6 +71,7 @@ struct MethodEntry {
   using Label = Named<M>;
   static constexpr Handler::Run run = &deliver;
   static constexpr Method table = describe();
+  static constexpr bool kOnlyStores = is_inbox<M>;
 };
 
 template <class T, auto M>
@@ -184,33 +185,30 @@ KeptBody pack_for(Types<P...> /*parameters*/, const auto& first, Args&&... args)
   return pack_body(first, stage<P>(std::forward<Args>(args))...);
 }
 
-/// A destination for `emit` that tries the shortcut first.
-struct QuickCall {
-  [[gnu::always_inline]] Opening open(std::size_t size) const {
-    constexpr std::size_t kLongestBody = 1024;
-    const Address& address = call.address;
-    const std::uint64_t index = address.key.number();
-    if (size <= kLongestBody && address.key.is_number() && index >> Message::kIndexBits == 0 &&
-        address.handling == Handling{}) [[likely]] {
-      const std::size_t whole = record::kHeaderBytes + size;
-      if (Lane* lane = open_shortcut(address.collection, index, whole)) [[likely]] {
-        return {lane->cursor + record::kHeaderBytes, lane,
-                record::word_of(whole, static_cast<std::uint32_t>(index), call.method.id)};
-      }
+/// `emit`, by the shortcut if there is one.
+template <class... Staged>
+[[gnu::always_inline]] inline void emit_call(const Address& address, const Handler& method,
+                                             Staged&&... staged) {
+  constexpr std::size_t kLongestBody = 1024;
+  const std::size_t size = body_size(staged...);
+  const std::uint64_t index = address.key.number();
+  if (size <= kLongestBody && address.key.is_number() && index >> Message::kIndexBits == 0 &&
+      address.handling == Handling{}) [[likely]] {
+    const std::size_t whole = record::kHeaderBytes + size;
+    if (const auto [lane, start] = open_shortcut(address.collection, index, whole); lane != nullptr)
+        [[likely]] {
+      fill_opening(start + record::kHeaderBytes, size, staged...);
+      return lane->commit(record::word_of(whole, static_cast<std::uint32_t>(index), method.id),
+                          start, whole);
     }
-    // Copied by field, or the result above would have to go through memory too.
-    const auto [body, lane, word] = MethodCall(call).open(size);
-    return {body, lane, word};
   }
-  [[gnu::always_inline]] void send(const Body& body) const { MethodCall(call).send(body); }
-
-  MethodCall call;
-};
+  emit_sized(MethodCall{address, method}, size, staged...);
+}
 
 template <class... P, class... Args>
 [[gnu::always_inline]] inline void emit_for(Types<P...> /*parameters*/, const MethodCall& call,
                                             const auto& first, Args&&... args) {
-  emit(QuickCall{call}, first, stage<P>(std::forward<Args>(args))...);
+  emit_call(call.address, call.method, first, stage<P>(std::forward<Args>(args))...);
 }
 
 template <class T, class... Args>

@@ -39,7 +39,7 @@ class GroupProxy : public WholeProxy<T, Self> {
   T* local() const { return (*this)[own_branch_index(Kind)].local(); }
 
  protected:
-  GroupProxy() = default;  // NOLINT(bugprone-crtp-constructor-accessibility)
+  GroupProxy() = default;
 
  private:
   friend WholeProxy<T, Self>;

@@ -70,7 +70,7 @@ class Many {
   void end_round() const { detail::end_round(handling_.route); }
 
  protected:
-  Many() = default;  // NOLINT(bugprone-crtp-constructor-accessibility): WholeProxy lies between.
+  Many() = default;
 
   Handling handling_;
 

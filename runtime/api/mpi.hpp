@@ -56,7 +56,6 @@ class Runtime {
         keep(call);
       }
     });
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): run throws unless the task has returned.
     if constexpr (!std::is_void_v<Result>) return std::move(*result);
   }
 

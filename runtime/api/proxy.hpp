@@ -21,8 +21,7 @@ class Proxy {
   /// A proxy converts to one of a base class, as a pointer does.
   template <class Derived>
     requires(!std::same_as<Derived, T> && std::derived_from<Derived, T>)
-  Proxy(const Proxy<Derived>& other)  // NOLINT(google-explicit-constructor)
-      : address_(other.address_) {}
+  Proxy(const Proxy<Derived>& other) : address_(other.address_) {}
 
   /// Runs `M` on the object, some time after this returns.
   template <auto M, class... Args>

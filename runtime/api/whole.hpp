@@ -93,7 +93,7 @@ class WholeProxy : public Many<T, Self> {
   }
 
  protected:
-  WholeProxy() = default;  // NOLINT(bugprone-crtp-constructor-accessibility)
+  WholeProxy() = default;
 
   std::vector<Key> keys_of(auto& indices) const {
     std::vector<Key> keys;

@@ -78,7 +78,9 @@ void Broadcasts::receive(const Notice& notice, int priority, const Body& argumen
   if (!notice.routed) post_each<&broadcast_down>(pe_, tree_.children, message, notice);
   log(notice, std::move(kept));
   serve();
-  trim(notice.floor);
+  // After the report, which the root waits for.
+  freeing_.floor = std::max(freeing_.floor, notice.floor);
+  pe_.scheduler.soon(freeing_);
 }
 
 void Broadcasts::log(const Notice& notice, KeptBody arguments) {

@@ -68,6 +68,14 @@ class Broadcasts final : public Stream {
     Broadcasts& owner;
   };
 
+  struct Freeing final : detail::Chore {
+    explicit Freeing(Broadcasts& owner) : owner(owner) {}
+    void run() override { owner.trim(floor); }
+
+    Broadcasts& owner;
+    std::uint64_t floor = 0;
+  };
+
   void log(const Notice& notice, KeptBody arguments);
   Entry& entry(std::uint64_t number) { return *log_[number - floor_]; }
   void serve_round(std::uint64_t number);
@@ -80,6 +88,7 @@ class Broadcasts final : public Stream {
   std::deque<std::unique_ptr<Entry>> log_;  ///< From `floor_`, with gaps for those still to come.
   std::uint64_t floor_ = 0;
   std::deque<Own> own_;
+  Freeing freeing_{*this};
   bool doomed_ = false;
 
   // At the root.

@@ -39,7 +39,11 @@ class Ledger {
     return std::max<std::int64_t>(total, 0);
   }
 
-  void pup(auto& p) { p | first_ | takers_ | later_; }
+  [[gnu::always_inline]] void pup(auto& p) {
+    bool has_later = !later_.empty();
+    p | first_ | takers_ | has_later;
+    if (has_later) p.aside([&](auto& copy) { copy | later_; });
+  }
 
  private:
   using Entry = std::pair<std::uint32_t, std::int64_t>;

@@ -156,17 +156,17 @@ struct Harvest {
   void merge(Harvest& other);
 
   /// Within one job only: it names the operation by id.
-  void pup(auto& p) {
+  [[gnu::always_inline]] void pup(auto& p) {
     bool has_value = partial != nullptr;
     bool failed = !error.empty();
     HandlerId kind = has_value ? partial->kind.id : 0;
     p | count | kind | has_value | failed;
-    if (failed) p | error;
+    if (failed) p.aside([&](auto& copy) { copy | error; });
     if (!has_value) return;
     if constexpr (std::is_same_v<decltype(p), Unpacker&>) {
-      partial = handler_with_id(kind).as<ReadPartial>()(p);
+      p.aside([&](auto& copy) { partial = handler_with_id(kind).as<ReadPartial>()(copy); });
     } else {
-      partial->write(p);
+      p.aside([&](auto& copy) { partial->write(copy); });
     }
   }
 };

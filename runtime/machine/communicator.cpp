@@ -78,8 +78,6 @@ Communicator Communicator::host_of(const Communicator& job) {
 
 Communicator::~Communicator() { check_mpi(MPI_Comm_free(&handle_), "MPI_Comm_free"); }
 
-// The analyzer does not see that wait_for completes each request.
-// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker)
 void Communicator::barrier(const std::function<bool()>& meanwhile) const {
   MPI_Request request = MPI_REQUEST_NULL;
   check_mpi(MPI_Ibarrier(handle_, &request), "MPI_Ibarrier");
@@ -117,7 +115,6 @@ void Communicator::receive(std::span<std::byte> bytes, int from) const {
             "MPI_Irecv");
   wait_for(request, [&] { return bytes.size() > kEagerBytes; });
 }
-// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 void Communicator::broadcast(std::vector<std::byte>& bytes, int root, std::size_t chunk) const {
   std::size_t size = bytes.size();

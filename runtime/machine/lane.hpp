@@ -8,6 +8,7 @@
 
 namespace amulet::detail {
 
+inline constexpr std::size_t kCacheLine = 64;
 /// A ring's lines were last in its reader's cache, and fetching them late stalls the writer.
 inline constexpr std::size_t kPrefetchBytes = 512;
 
@@ -31,9 +32,10 @@ struct Lane {
   }
 
   /// Publishes the record at the cursor. A reader of a ring may run it from now on.
-  void commit(std::uint64_t word) {
-    std::byte* start = cursor;
-    std::byte* next = start + record::padded(record::size_of(word));
+  void commit(std::uint64_t word) { commit(word, cursor, record::size_of(word)); }
+  /// The same for a caller that has the cursor and the record's size at hand.
+  void commit(std::uint64_t word, std::byte* start, std::size_t size) {
+    std::byte* next = start + record::padded(size);
     cursor = next;
     record::word_at(next).store(0, std::memory_order_relaxed);
     record::word_at(start).store(word, std::memory_order_release);

@@ -25,7 +25,7 @@ namespace amulet::detail {
 namespace {
 
 std::istringstream environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets any.
+  const char* value = std::getenv(name);
   return std::istringstream(value != nullptr ? value : "");
 }
 

@@ -40,6 +40,7 @@ class LocalQueue {
       const std::uint64_t word = record::word_at(in).load(std::memory_order_relaxed);
       if (word != record::kWrap) [[likely]] {
         next_ += record::padded(record::size_of(word));
+        __builtin_prefetch(in + kPrefetchBytes);
         accept(record::Unread{in, word, kChunkBytes, lane.peer});
         return true;
       }

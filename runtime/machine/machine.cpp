@@ -156,7 +156,7 @@ class RealMachine final : public Machine {
       // After a sleep there are two steps: MPI may take one call to notice and one to report.
       for (int step = 0; step < (drowsy ? 2 : steps_per_rest); ++step) {
         if (spinning) {
-          relax_cpu();
+          if (backoff) relax_cpu();  // An answer that comes at once is seen sooner without.
         } else if (!drowsy) {
           std::this_thread::yield();
         }

@@ -22,6 +22,7 @@ struct Peer : Lane {
   std::uint64_t unacknowledged = 0;
   std::uint64_t credit_due = 0;
   std::uint32_t bundles_opened = 0;
+  bool fills_bundles = false;  ///< Its last one was large, so the next starts at full size.
   bool listed_open = false;
   bool listed_blocked = false;
 };

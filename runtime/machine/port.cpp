@@ -128,9 +128,10 @@ void Port::open_bundle(Peer& peer, std::size_t size) {
   const std::size_t used =
       peer.bundle.empty() ? 0 : peer.cursor - peer.bundle.data() - kBundlePrefix;
   const std::size_t need = kBundleSlack + used + record::padded(size);
-  std::size_t capacity = kFirstBundleBytes;
-  while (capacity < std::min(need, kBundleBytes)) capacity *= kBundleGrowth;
-  SharedBytes bundle = allocate_bytes(std::max(capacity, need));
+  std::size_t capacity = peer.fills_bundles ? kBundleBytes : kFirstBundleBytes;
+  while (capacity < need) capacity *= kBundleGrowth;
+  if (capacity > kBundleBytes / 2) capacity = std::max(kBundleBytes, need);
+  SharedBytes bundle = allocate_bytes(capacity);
   std::byte* records = writable(bundle) + kBundlePrefix;
   if (used != 0) std::memcpy(records, peer.bundle.data() + kBundlePrefix, used);
   peer.cursor = records + used;
@@ -143,6 +144,7 @@ void Port::close_bundle(Peer& peer) {
   Packet packet{.from = local_.lane.peer, .bundle = peer.bundle.slice(0, used), .parts = {}};
   peer.bundle = {};
   peer.cursor = peer.limit = nullptr;
+  peer.fills_bundles = used > kBundleBytes / 2;
   if (used == kBundlePrefix) return;
   if (!peer.ring) return transmit(peer, std::move(packet));
   queued_bytes_ += used;

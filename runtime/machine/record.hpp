@@ -85,7 +85,6 @@ struct Unread {
     return size_and_flags >= kHeaderBytes && size_and_flags <= std::min(available, kSizeMask) &&
            parts.empty();
   }
-  // NOLINTNEXTLINE(google-explicit-constructor)
   operator Message() const { return read(in, word, available, from, parts); }
 
   const std::byte* in;

@@ -4,7 +4,6 @@
 #include <utility>
 
 // Defined only under AddressSanitizer, which must see every block freed.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" __attribute__((weak)) void __asan_init();
 
 namespace amulet::detail {

@@ -54,7 +54,6 @@ inline void free_small(void* block, std::size_t size) noexcept {
 
 /// A base that makes `new` and `delete` use the pool.
 struct Pooled {
-  // NOLINTNEXTLINE(misc-new-delete-overloads): the sized delete below is its match.
   static void* operator new(std::size_t size) { return allocate_small(size); }
   static void operator delete(void* block, std::size_t size) noexcept { free_small(block, size); }
   static void* operator new(std::size_t size, std::align_val_t alignment) {

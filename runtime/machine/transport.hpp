@@ -18,8 +18,9 @@ namespace detail {
 
 /// The first bytes of every bundle belong to the transport.
 inline constexpr std::size_t kBundlePrefix = 16;
-/// No bundle is longer, prefix included.
-inline constexpr std::size_t kBundleBytes = std::size_t{32} * 1024;
+/// No bundle is longer, prefix included. Over TCP, Open MPI sends up to 64 KiB without asking
+/// first.
+inline constexpr std::size_t kBundleBytes = std::size_t{56} * 1024;
 
 /// What a transport moves as one. Packets may overtake each other.
 struct Packet {

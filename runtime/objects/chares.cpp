@@ -28,9 +28,10 @@ struct Label {
 
 class Seed {
  public:
-  Seed(const Label& label, const Body& arguments) : label(label), size_(arguments.size()) {
+  [[gnu::always_inline]] Seed(const Label& label, const Body& arguments)
+      : label(label), size_(arguments.size()) {
     if (size_ > small_.size()) {
-      large_ = std::make_unique<KeptBody>(arguments);
+      keep_large(arguments);
     } else if (size_ != 0) {
       std::memcpy(small_.data(), arguments.bytes.data(), size_);
     }
@@ -42,6 +43,10 @@ class Seed {
   Label label;
 
  private:
+  [[gnu::noinline]] void keep_large(const Body& arguments) {
+    large_ = std::make_unique<KeptBody>(arguments);
+  }
+
   alignas(record::kHeaderBytes) std::array<std::byte, Sowing::kSmall> small_;
   std::size_t size_;
   std::unique_ptr<KeptBody> large_;
@@ -170,7 +175,7 @@ void want_seeds(Pe& pe, const Message& message) { pe.service<Seeds>().add_hungry
 
 }  // namespace
 
-Address sow(const Sowing& sowing, const Body& arguments) {
+std::uint64_t sow(const Sowing& sowing, const Body& arguments) {
   Pe& here = this_pe();
   auto& seeds = here.service<Seeds>();
   const Label label{sowing.class_entry.key | kChareBit, seeds.new_number(), 0, sowing.priority,
@@ -180,7 +185,7 @@ Address sow(const Sowing& sowing, const Body& arguments) {
   } else {
     seeds.add(label, arguments);
   }
-  return {label.collection, Key(label.number), {}};
+  return label.number;
 }
 
 }  // namespace amulet::detail

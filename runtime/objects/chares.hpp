@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 
+#include "amulet/runtime/objects/blueprint.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
 
 namespace amulet::detail {
@@ -19,15 +20,19 @@ struct Sowing {
   std::optional<int> pe;  ///< Without one, it is constructed on whichever PE gets to it.
 };
 
-Address sow(const Sowing& sowing, const Body& arguments);
+/// Returns its number.
+std::uint64_t sow(const Sowing& sowing, const Body& arguments);
 
 template <class... Staged>
 [[gnu::always_inline]] inline Address spawn_chare(const Sowing& sowing, Staged&&... staged) {
   const std::size_t size = body_size(staged...);
-  if (size > Sowing::kSmall) return sow(sowing, pack_slowly(staged...).view());
+  const auto address = [&](std::uint64_t number) {
+    return Address{sowing.class_entry.key | kChareBit, Key(number), {}};
+  };
+  if (size > Sowing::kSmall) return address(sow(sowing, pack_slowly(staged...).view()));
   alignas(record::kHeaderBytes) std::array<std::byte, Sowing::kSmall> packed;
   write_body(packed.data(), size, staged...);
-  return sow(sowing, {{packed.data(), size}});
+  return address(sow(sowing, {{packed.data(), size}}));
 }
 
 }  // namespace amulet::detail

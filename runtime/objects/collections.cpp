@@ -120,7 +120,7 @@ void Collections::consider(const Object& object) {
 
 void Collections::run() {
   // Hooks and destructors may add to the list.
-  for (std::size_t i = 0; i < wishful_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+  for (std::size_t i = 0; i < wishful_.size(); ++i) {
     const auto [collection, key] = std::move(wishful_[i]);
     Object* object = collection->find(key);
     if (object != nullptr && collection->locations->members.size() == 1 && can_die(*object)) {

@@ -15,8 +15,7 @@ class Index {
   constexpr Index() = default;
   template <std::integral... Coordinates>
     requires(sizeof...(Coordinates) == N)
-  constexpr Index(Coordinates... coordinates)  // NOLINT(google-explicit-constructor)
-      : coordinates_{static_cast<int>(coordinates)...} {}
+  constexpr Index(Coordinates... coordinates) : coordinates_{static_cast<int>(coordinates)...} {}
 
   static constexpr std::size_t size() { return N; }
   constexpr int& operator[](std::size_t dimension) { return coordinates_[dimension]; }

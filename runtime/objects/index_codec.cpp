@@ -16,7 +16,7 @@ std::string describe_bytes(Bytes packed) {
   return fmt::format("bytes {:02x}", fmt::join(bytes, ""));
 }
 
-void reject_index(const std::type_info& element, const std::string& index, const Shape& shape) {
+void reject_index(const std::type_info& element, const std::string& index, Shape shape) {
   throw Error(fmt::format("index [{}] is outside the array of {}, whose shape is {}", index,
                           demangle(element.name()), fmt::join(shape.extents(), " x ")));
 }

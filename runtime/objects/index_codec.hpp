@@ -28,7 +28,7 @@ concept DenseIndex = std::integral<I> || is_grid_index<I>;
 std::string describe_coordinates(std::span<const int> coordinates);
 std::string describe_bytes(Bytes packed);
 [[noreturn]] void reject_index(const std::type_info& element, const std::string& index,
-                               const Shape& shape);
+                               Shape shape);
 
 template <class I>
 std::string describe_index(const I& index) {
@@ -58,7 +58,7 @@ Shape shape_of(const I& extents) {
 
 /// Throws if `shape` is dense and does not hold `index`. The error names `element`.
 template <class I>
-Key key_of(const I& index, const Shape& shape, const std::type_info& element) {
+Key key_of(const I& index, Shape shape, const std::type_info& element) {
   if constexpr (std::integral<I>) {
     const auto number = static_cast<std::uint64_t>(index);  // NOLINT(*-signed-char-misuse)
     if (shape && number >= shape.count()) [[unlikely]] {

@@ -231,7 +231,7 @@ void withdraw_advice(Object& object) {
 
 void ForcedMigrations::ended(const Context& context) {
   constexpr std::uint32_t kOdds = 8;
-  Random& random = *pe_.scheduler.chaos();  // NOLINT(bugprone-unchecked-optional-access)
+  Random& random = *pe_.scheduler.chaos();
   if (context.actor == nullptr || !random.one_in(kOdds)) return;
   auto& object = static_cast<Object&>(*context.actor);
   if (mobility_of(object) != Mobility::fixed && advice_for(&object) == Extras::kStay) {

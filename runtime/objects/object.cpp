@@ -22,7 +22,7 @@ Nursery* nursery_around(const void* address) {
 
 }  // namespace
 
-ObjectBase::ObjectBase() {
+[[gnu::flatten]] ObjectBase::ObjectBase() {
   if (Nursery* nursery = nursery_around(this)) nursery->claim(amulet_state_);
 }
 
@@ -60,10 +60,11 @@ void request_migration(Object& object, int pe) {
 }
 
 void request_destruction(Object& object) {
-  Collection& collection = collection_of(object);
-  object.extras().wish = Extras::kDie;
-  object.rare->advised = false;
-  collection.all.consider(object);
+  Collections& all = collection_of(object).all;
+  Extras& extras = object.extras();
+  extras.wish = Extras::kDie;
+  extras.advised = false;
+  all.consider(object);
 }
 
 void set_load(Object& object, double load) {

@@ -44,6 +44,10 @@ void Activity::end() noexcept {
 
 void Activity::wake() {
   if (std::exchange(waiting_on_, nullptr) == nullptr) return;
+  // With many objects a frame has left the nearest cache, and these misses can overlap.
+  const auto* frame = static_cast<const std::byte*>(resume_point_.address());
+#pragma GCC unroll 8
+  for (std::size_t at = 0; at < kPrefetchBytes; at += kCacheLine) __builtin_prefetch(frame + at);
   Scheduler& scheduler = current_pe->scheduler;
   next_ready_ = nullptr;
   *std::exchange(scheduler.last_ready_, &next_ready_) = this;

@@ -45,7 +45,7 @@ class Activity : public Pooled {
   void start(std::coroutine_handle<> frame);
   /// Called as the outermost frame ends.
   void end() noexcept;
-  /// Resumes it once the method that is running now has returned or suspended.
+  /// Resumes it soon after the method that is running now has returned or suspended.
   void wake();
 
   const Context& context() const { return context_; }

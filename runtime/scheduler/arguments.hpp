@@ -221,22 +221,33 @@ template <class... Staged>
   return pack_body(staged...);
 }
 
-/// Packs straight into the lane if `destination.open(size)` gives room, and else hands a body to
-/// `destination.send`.
-template <class Destination, class... Staged>
-[[gnu::always_inline]] inline void emit(const Destination& destination, Staged&&... staged) {
-  const std::size_t size = body_size(staged...);
-  const Opening opening = destination.open(size);
-  if (opening.body == nullptr) [[unlikely]] {
-    return destination.send(pack_slowly(staged...).view());
-  }
+template <class... Staged>
+[[gnu::always_inline]] inline void fill_opening(std::byte* body, std::size_t size,
+                                                const Staged&... staged) {
   try {
-    write_body(opening.body, size, staged...);
+    write_body(body, size, staged...);
   } catch (...) {
     abandon_opening();
     throw;
   }
+}
+
+/// Packs straight into the lane if `destination.open(size)` gives room, and else hands a body to
+/// `destination.send`.
+template <class Destination, class... Staged>
+[[gnu::noinline]] void emit_sized(const Destination& destination, std::size_t size,
+                                  Staged&... staged) {
+  const Opening opening = destination.open(size);
+  if (opening.body == nullptr) [[unlikely]] {
+    return destination.send(pack_slowly(staged...).view());
+  }
+  fill_opening(opening.body, size, staged...);
   opening.lane->commit(opening.word);
+}
+
+template <class Destination, class... Staged>
+[[gnu::always_inline]] inline void emit(const Destination& destination, Staged&&... staged) {
+  emit_sized(destination, body_size(staged...), staged...);
 }
 
 /// Reads parameters in order.

@@ -109,7 +109,6 @@ std::optional<Storable<Yielded<W>>> try_take(W& watcher, std::exception_ptr& fir
   }
 }
 
-// NOLINTBEGIN(bugprone-unchecked-optional-access): without an error, each has its value.
 template <class... W>
 Task<std::tuple<Storable<Yielded<W>>...>> all_of(W... watchers) {
   (co_await UntilReady<W>{watchers}, ...);
@@ -120,7 +119,6 @@ Task<std::tuple<Storable<Yielded<W>>...>> all_of(W... watchers) {
       [](auto&... result) { return std::tuple<Storable<Yielded<W>>...>(std::move(*result)...); },
       results);
 }
-// NOLINTEND(bugprone-unchecked-optional-access)
 
 template <class W, class T = Yielded<W>>
 Task<std::conditional_t<std::is_void_v<T>, void, std::vector<Storable<T>>>> all_in(

@@ -81,7 +81,6 @@ class FutureState : public FutureBase {
   }
   T take() {
     claim();
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): claim() has checked.
     if constexpr (!std::is_void_v<T>) return std::move(*value_);
   }
 
@@ -120,7 +119,6 @@ class Ref {
     return *this;
   }
   ~Ref() {
-    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDelete): it cannot follow the count.
     if (state_ != nullptr) state_->release();
   }
 

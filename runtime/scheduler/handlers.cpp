@@ -54,10 +54,11 @@ std::size_t parameters_start(std::string_view signature) {
 std::uint64_t hash_bytes(Bytes bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
 Handler::Handler(const std::type_info& identity, const std::type_info& label, Run run,
-                 const void* table, Invoke invoke)
+                 const void* table, Invoke invoke, bool only_stores)
     : run(run),
       invoke(invoke),
       table(table),
+      only_stores(only_stores),
       // The top bit is left for callers, to tell keys from other ids.
       key(hash_bytes(std::as_bytes(std::span(std::string_view(identity.name())))) >> 1),
       identity(&identity),

@@ -23,7 +23,7 @@ struct Handler {
 
   /// `identity` is what makes it differ from all others, in this build and in later ones.
   Handler(const std::type_info& identity, const std::type_info& label, Run run, const void* table,
-          Invoke invoke);
+          Invoke invoke, bool only_stores);
 
   /// "Tile::advance" if the label is a `Named`, and otherwise the name of its type.
   std::string name() const;
@@ -36,6 +36,8 @@ struct Handler {
   Run run;            ///< Null for an entry that only lends its table.
   Invoke invoke;      ///< If set, all that `run` does once it has found the object.
   const void* table;  ///< Its layer's own functions, of a type that the users of this entry know.
+  /// It runs no method, so whoever it wakes can wait for the other messages of its batch.
+  bool only_stores;
   HandlerId id = 0;   ///< Differs between builds: for messages only.
   std::uint64_t key;  ///< A hash of the identity: for whatever may be stored.
   const std::type_info* identity;
@@ -49,10 +51,15 @@ consteval Handler::Invoke invoke_of() {
   return nullptr;
 }
 
-/// Naming this registers `Entry`, which has `Label`, `run`, `table`, and perhaps `invoke`.
+/// Naming this registers `Entry`, which has `Label`, `run`, `table`, and perhaps `invoke` and
+/// `kOnlyStores`.
 template <class Entry>
 inline Handler handler_of{typeid(Entry), typeid(typename Entry::Label), Entry::run,
-                          static_cast<const void*>(&Entry::table), invoke_of<Entry>()};
+                          static_cast<const void*>(&Entry::table), invoke_of<Entry>(),
+                          requires {requires Entry::kOnlyStores;
+}  // namespace amulet::detail
+}
+;
 
 /// Every handler, by id. The first call numbers them, and throws if two have one identity.
 std::span<const Handler* const> all_handlers();

@@ -14,6 +14,8 @@ namespace amulet::detail {
 class Pacer {
  public:
   static constexpr Duration kShort = std::chrono::microseconds(10);
+  /// A producer that does little but send gains more from full bundles than it loses by waiting.
+  static constexpr Duration kShortForEachSend{60};
   static constexpr std::uint8_t kShortRunsToTrust = 8;
   static constexpr std::uint8_t kRunsBetweenSamples = 63;
   static constexpr std::uint64_t kManyMessages = 32;
@@ -48,8 +50,9 @@ class Pacer {
   bool end_sample(HandlerId method, Duration now, std::uint64_t sent) {
     timing_ = false;
     Habit& habit = habit_of(method);
-    const bool was_long = now - started_ > kShort;
-    habit.sends_many = sent - sent_before_ > kManyMessages;
+    const std::uint64_t sends = sent - sent_before_;
+    const bool was_long = now - started_ > kShort + sends * kShortForEachSend;
+    habit.sends_many = sends > kManyMessages;
     if (was_long) {
       habit.short_runs = 0;
     } else if (habit.known_short()) {

@@ -40,7 +40,7 @@ Pe::~Pe() {
 
 void Pe::each_service(const std::function<void(Service&)>& visit) {
   // A visit may add a service.
-  for (std::size_t i = 0; i < order_.size(); ++i) visit(*order_[i]);  // NOLINT(*-loop-convert)
+  for (std::size_t i = 0; i < order_.size(); ++i) visit(*order_[i]);
 }
 
 void reject_outside_job() {

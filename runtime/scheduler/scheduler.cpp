@@ -15,7 +15,6 @@
 namespace amulet::detail {
 namespace {
 
-constexpr std::size_t kCacheLine = 64;
 constexpr int kRingBatch = 256;
 constexpr int kLocalBatch = 64;
 constexpr int kPacketBatch = 8;
@@ -89,9 +88,9 @@ void Scheduler::enqueue(const Message& message) {
   const Handler& method = *handlers_[id];
   std::uint64_t collection = 0;
   std::memcpy(&collection, record.in + sizeof record.word, sizeof collection);
-  const Shortcut& shortcut = shortcuts.slot_of(collection);
-  if (method.invoke == nullptr || shortcut.collection != collection) return false;
-  Actor* actor = shortcut.find(record::index_in(record.word));
+  const Shortcut* shortcut = shortcuts.for_arrival(collection);
+  if (method.invoke == nullptr || shortcut == nullptr) return false;
+  Actor* actor = shortcut->find(record::index_in(record.word));
   if (actor == nullptr) return false;
   ++traffic.received;
   priority_ = 0;
@@ -103,7 +102,7 @@ void Scheduler::enqueue(const Message& message) {
                           record::size_of(record.word) - record::kHeaderBytes}});
   if (!unwatched) ended();
   context_ = {};
-  if (has_sequel_) run_sequel();
+  if (has_sequel_ && !method.only_stores) run_sequel();
   return true;
 }
 
@@ -138,7 +137,7 @@ void Scheduler::unwound() noexcept {
 
 bool Scheduler::run_chores(std::vector<Chore*>& list) {
   // A chore may add to the list, and so move it.
-  for (std::size_t i = 0; i < list.size(); ++i) {  // NOLINT(modernize-loop-convert)
+  for (std::size_t i = 0; i < list.size(); ++i) {
     if (Chore* chore = std::exchange(list[i], nullptr)) {
       chore->list_ = nullptr;
       chore->run();
@@ -164,6 +163,7 @@ void Scheduler::run_sequel() {
     activity->resume_point_.resume();
     running_ = nullptr;
     leave();
+    if (interrupted_) budget = 1;
   }
   has_sequel_ = false;
 }
@@ -260,9 +260,11 @@ bool Scheduler::ring_alarms() {
 }
 
 bool Scheduler::work() {
-  bool worked = poll();
+  bool worked = has_sequel_;
+  worked |= poll();
   worked |= port_.push_spilled();
   worked |= run_local();
+  if (has_sequel_) run_sequel();
   if (halted_) return worked;
   constexpr int kAnyPriority = std::numeric_limits<int>::max();
   if (reserve_ != nullptr) worked |= run_reserve();

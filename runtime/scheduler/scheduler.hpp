@@ -157,11 +157,11 @@ class Scheduler final : public Worker {
 
  private:
   friend class Activity;
-  friend Lane* open_shortcut(std::uint64_t collection, std::uint64_t index,
-                             std::size_t size) noexcept;
+  friend Room open_shortcut(std::uint64_t collection, std::uint64_t index,
+                            std::size_t size) noexcept;
   friend Activity& suspend(std::coroutine_handle<> frame, const Waitable& reason);
 
-  static void enlist(Chore& chore, std::vector<Chore*>& list) {
+  [[gnu::always_inline]] static void enlist(Chore& chore, std::vector<Chore*>& list) {
     if (chore.list_ != nullptr) return;
     chore.list_ = &list;
     list.push_back(&chore);

@@ -42,22 +42,25 @@ void Scheduler::send(int pe, const Message& message) {
   transmit(marked);
 }
 
-Lane* open_shortcut(std::uint64_t collection, std::uint64_t index, std::size_t size) noexcept {
+Room open_shortcut(std::uint64_t collection, std::uint64_t index, std::size_t size) noexcept {
   __extension__ using Wide = unsigned __int128;
   Pe* pe = current_pe;
-  if (pe == nullptr || pe->scheduler.careful_sends_) return nullptr;
-  const Shortcut& shortcut = pe->scheduler.shortcuts.slot_of(collection);
-  if (shortcut.collection != collection) return nullptr;
-  auto to = static_cast<int>((Wide{2 * index} * shortcut.scale) >> 64);
-  if (shortcut.scale == 0) [[unlikely]] {
-    if (!pe->scheduler.shortcuts.may_send() || shortcut.find(index) == nullptr) return nullptr;
-    to = pe->rank;
+  if (pe == nullptr || pe->scheduler.careful_sends_) return {};
+  const Shortcut* shortcut = pe->scheduler.shortcuts.for_sending(collection);
+  if (shortcut == nullptr) return {};
+  Lane* lane = &pe->port.local().lane;
+  if (shortcut->scale != 0) [[likely]] {
+    const auto to = static_cast<int>((Wide{2 * index} * shortcut->scale) >> 64);
+    lane = &pe->port.recent_lane(to);
+    if (lane->peer != to) return {};
+  } else if (!pe->scheduler.shortcuts.may_send() || shortcut->find(index) == nullptr) {
+    return {};
   }
-  Lane& lane = pe->port.recent_lane(to);
-  if (lane.peer != to || !lane.fits(size)) return nullptr;
+  if (!lane->fits(size)) return {};
+  std::byte* cursor = lane->cursor;
   ++pe->scheduler.traffic.sent;
-  std::memcpy(lane.cursor + sizeof(std::uint64_t), &collection, sizeof collection);
-  return &lane;
+  std::memcpy(cursor + sizeof(std::uint64_t), &collection, sizeof collection);
+  return {lane, cursor};
 }
 
 void Scheduler::flush_if_due() {

@@ -31,7 +31,7 @@ class YoungActors {
 /// All that a PE needs to send to, or deliver to, one collection: a single cache line. A message
 /// that it does not cover takes the general path, with the same result.
 struct alignas(64) Shortcut {
-  Actor* find(std::uint64_t index) const {
+  [[gnu::always_inline]] Actor* find(std::uint64_t index) const {
     if (index - first < count) [[likely]] {
       return residents[index - first];
     }
@@ -55,17 +55,37 @@ class Shortcuts {
     return slots_[(collection + (collection >> 29)) % slots_.size()];
   }
 
+  /// Null if `collection` has none.
+  const Shortcut* for_sending(std::uint64_t collection) { return find(collection, last_sent_); }
+  const Shortcut* for_arrival(std::uint64_t collection) { return find(collection, last_arrived_); }
+
   /// Before any collection exists: every send from this PE is to take the general path.
   void forbid_sending() { may_send_ = false; }
   bool may_send() const { return may_send_; }
 
  private:
+  /// With the last one tried first, the processor can read it before it has `collection`.
+  const Shortcut* find(std::uint64_t collection, const Shortcut*& last) {
+    if (last->collection == collection) [[likely]] {
+      return last;
+    }
+    last = &slot_of(collection);
+    return last->collection == collection ? last : nullptr;
+  }
+
   std::array<Shortcut, 32> slots_;
+  const Shortcut* last_sent_ = slots_.data();
+  const Shortcut* last_arrived_ = slots_.data();
   bool may_send_ = true;
+};
+
+struct Room {
+  Lane* lane = nullptr;
+  std::byte* cursor = nullptr;
 };
 
 /// Where a record of `size` bytes for this element is to be written, with its target filled in,
 /// and counted as sent. Null unless there is a shortcut, and room.
-Lane* open_shortcut(std::uint64_t collection, std::uint64_t index, std::size_t size) noexcept;
+Room open_shortcut(std::uint64_t collection, std::uint64_t index, std::size_t size) noexcept;
 
 }  // namespace amulet::detail

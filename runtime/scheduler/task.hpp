@@ -33,7 +33,6 @@ struct TaskPromiseBase {
     }
   };
 
-  // NOLINTNEXTLINE(misc-new-delete-overloads): the sized delete below is its match.
   static void* operator new(std::size_t size) { return allocate_small(size); }
   static void operator delete(void* frame, std::size_t size) noexcept { free_small(frame, size); }
 
@@ -56,7 +55,7 @@ struct TaskPromise : TaskPromiseBase {
   }
   T take() {
     if (error) std::rethrow_exception(error);
-    return std::move(*value);  // NOLINT(bugprone-unchecked-optional-access): the frame has ended.
+    return std::move(*value);
   }
 
   std::optional<T> value;

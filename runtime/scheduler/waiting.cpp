@@ -29,7 +29,6 @@ void Yield::await_suspend(std::coroutine_handle<> frame) const {
   this_pe().scheduler.requeue(suspend(frame, *this));
 }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): the language calls it so.
 bool Throttle::await_ready() const { return !this_pe().port.pressed; }
 
 void Throttle::await_suspend(std::coroutine_handle<> frame) const {

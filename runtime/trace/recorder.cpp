@@ -329,8 +329,9 @@ Recording Recorder::take() {
 
 }  // namespace detail
 
-void Region::open(std::string_view name) {
-  slot_ = static_cast<detail::Recorder*>(tracer_)->open_region(name);
+Region::Region(std::string_view name)
+    : tracer_(detail::current_pe == nullptr ? nullptr : detail::current_pe->port.tracer) {
+  if (tracer_ != nullptr) slot_ = static_cast<detail::Recorder*>(tracer_)->open_region(name);
 }
 
 void Region::close() {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string_view>
 
+#include "amulet/runtime/machine/tracepoint.hpp"
 #include "amulet/runtime/scheduler/extension.hpp"
-#include "amulet/runtime/scheduler/pe.hpp"
 
 namespace amulet {
 
@@ -14,10 +14,7 @@ namespace amulet {
 /// then the wait counts too. Without those flags, or outside a job, it does nothing.
 class Region {
  public:
-  [[nodiscard]] explicit Region(std::string_view name)
-      : tracer_(detail::current_pe == nullptr ? nullptr : detail::current_pe->port.tracer) {
-    if (tracer_ != nullptr) open(name);
-  }
+  [[nodiscard]] explicit Region(std::string_view name);
   ~Region() {
     if (tracer_ != nullptr) close();
   }
@@ -25,7 +22,6 @@ class Region {
   Region& operator=(const Region&) = delete;
 
  private:
-  void open(std::string_view name);
   void close();
 
   detail::Tracer* tracer_;

@@ -35,7 +35,10 @@ std::string display_name(const Handler& handler) {
   for (auto at = name.find(kAnonymous); at != std::string::npos; at = name.find(kAnonymous)) {
     name.erase(at, kAnonymous.size());
   }
-  return name;
+  // A step of one of the runtime's services goes by the name of its member function.
+  const std::size_t step = name.find("Step<&");
+  if (!name.ends_with(">::run") || step == std::string::npos) return name;
+  return name.substr(step + 6, name.find(',') - step - 6);
 }
 
 }  // namespace amulet::detail
