@@ -59,7 +59,7 @@ class ComlibExtension final : public Extension {
   void equip(Pe& pe) override {
     pe.add_service<Exchange>(configuration_);
     if (attachments_.empty()) return;
-    pe.scheduler.shortcuts.forbid_sending();
+    pe.scheduler.forbid_sending_shortcuts();
     pe.service<Routes>().by_method = attachments_;
   }
 

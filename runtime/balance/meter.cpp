@@ -30,9 +30,11 @@ std::uint64_t name_at(const Collection& collection, const Key& key) {
 }  // namespace
 
 Meter::Meter(Pe& pe, Measuring what, std::function<void()> on_due)
-    : pe_(pe), what_(what), on_due_(std::move(on_due)) {
+    : pe_(pe), on_due_(std::move(on_due)) {
   if (what != Measuring::nothing) pe.scheduler.observe(*this);
-  if (what == Measuring::time_and_traffic) pe.service<TalkTap>().listener = this;
+  if (what != Measuring::time_and_traffic) return;
+  pe.service<TalkTap>().listener = this;
+  pe.scheduler.forbid_sending_shortcuts();
 }
 
 void Meter::began(const Context& context) {

@@ -43,13 +43,11 @@ class Meter final : Observer, TalkListener {
 
   void began(const Context& context) override;
   void ended(const Context& context) override;
-  bool watches_messages() const override { return what_ == Measuring::time_and_traffic; }
   void heard(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) override;
 
   std::optional<SiteLoad> survey_site(Object& object, bool patient);
 
   Pe& pe_;
-  Measuring what_;
   std::function<void()> on_due_;
   std::optional<Duration> started_;
   double background_ = 0;

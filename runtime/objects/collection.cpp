@@ -28,7 +28,7 @@ Collection::Collection(Collections& all, Pe& pe, Blueprint blueprint,
   shortcut.collection = id;
   shortcut.scale = is_identity ? std::uint64_t{1} << 63 : placement.scale - placement.scale / 2;
   const Shortcut* partner = this->locations->members.front()->own_shortcut();
-  shortcut.scale = partner != nullptr && pe.scheduler.shortcuts.may_send() ? partner->scale : 0;
+  shortcut.scale = partner != nullptr ? partner->scale : 0;
 }
 
 Collection::~Collection() {

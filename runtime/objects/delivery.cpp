@@ -30,7 +30,7 @@ Message front_of(const MethodCall& call) {
 
 /// False for nearly every call that has no strategy, at the cost of one branch.
 bool may_be_routed(const Pe& pe, const Handling& handling) {
-  return (handling.route.slot() | (pe.scheduler.shortcuts.may_send() ? 0U : 1U)) != 0;
+  return (handling.route.slot() | (pe.scheduler.sending_shortcuts_forbidden() ? 1U : 0U)) != 0;
 }
 
 Route route_of(Pe& pe, const MethodCall& call) {
@@ -62,10 +62,14 @@ Opening MethodCall::open(std::size_t size) const {
     return {};
   }
   const int to = collection->locations->where(address.key);
-  if (!fits_short_header(address.key)) return open_long(pe, to, *this, size);
   Message front = front_of(*this);
   front.index = static_cast<std::uint32_t>(address.key.number());
-  return pe.scheduler.open(to, front, size);
+  const Opening opening = fits_short_header(address.key) ? pe.scheduler.open(to, front, size)
+                                                         : open_long(pe, to, *this, size);
+  if (pe.scheduler.sending_shortcuts_forbidden() && opening.body != nullptr) [[unlikely]] {
+    pe.service<TalkTap>().tell(address.collection, {&address.key, 1}, size);
+  }
+  return opening;
 }
 
 void MethodCall::send(const Body& body, Bytes fields) const {

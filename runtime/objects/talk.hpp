@@ -19,7 +19,7 @@ class TalkListener {
   ~TalkListener() = default;
 };
 
-/// The fast path of a send does not come here, so a listener must also watch messages.
+/// A listener must forbid sending shortcuts, which do not come here.
 struct TalkTap final : Service {
   explicit TalkTap(Pe& /*pe*/) {}
 

@@ -18,7 +18,7 @@ class Observer {
 
   /// Whether to call the two below, which takes every send off the fast path.
   virtual bool watches_messages() const { return false; }
-  /// May set `message.mark`.
+  /// May set `message.mark`. The body has its size, but perhaps not yet its bytes.
   virtual void sending(int /*pe*/, Message& /*message*/) {}
   /// Its handler is about to run.
   virtual void received(const Message& /*message*/) {}

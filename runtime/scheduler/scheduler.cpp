@@ -48,6 +48,7 @@ Scheduler::Scheduler(Pe& pe) : pe_(pe), port_(pe.port), handlers_(all_handlers()
 void Scheduler::review_flags() {
   watched_ = pacing_ || pe_.process.simulated || !observers_.empty();
   careful_sends_ = eager_sends_ > 0 || !message_observers_.empty();
+  sending_shortcuts_closed_ = careful_sends_ || shortcuts_forbidden_;
   detour_ = halted_ || chaos_ || (!queue_.empty() && queue_.best_priority() < 0);
   shortcuts_closed_ = detour_ || !message_observers_.empty();
 }

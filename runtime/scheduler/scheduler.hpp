@@ -74,7 +74,7 @@ class Scheduler final : public Worker {
     Lane& lane = port_.lane_to(pe);
     const std::size_t offset = record::body_offset(front);
     if (careful_sends_ || front.priority != 0 || offset + size > lane.largest) [[unlikely]] {
-      return {};
+      return open_observed(lane, front, size);
     }
     std::byte* out = port_.reserve(lane, offset + size);
     ++traffic.sent;
@@ -135,6 +135,10 @@ class Scheduler final : public Worker {
   std::vector<const Activity*> activities() const;
 
   void observe(Observer& observer);
+  /// From now on every message to an object takes the general path, where it can be routed or
+  /// counted.
+  void forbid_sending_shortcuts();
+  bool sending_shortcuts_forbidden() const { return shortcuts_forbidden_; }
   void set_actors(Actors& actors) { actors_ = &actors; }
   void set_reserve(Reserve& reserve) { reserve_ = &reserve; }
   /// Set under +chaos.
@@ -177,6 +181,7 @@ class Scheduler final : public Worker {
   bool release_throttled();
   bool relent();
   static void pushed_back(Pe& pe, const Message& message, int change);
+  Opening open_observed(Lane& lane, Message front, std::size_t size);
   void flush_if_due();
   void accept(const record::Unread& record);
   bool take_shortcut(const record::Unread& record);
@@ -199,6 +204,8 @@ class Scheduler final : public Worker {
   bool has_sequel_ = false;        ///< Chores or woken activities wait for the handler's end.
   bool detour_ = false;            ///< Arrivals may not run in place.
   bool shortcuts_closed_ = false;  ///< For arrivals.
+  bool sending_shortcuts_closed_ = false;
+  bool shortcuts_forbidden_ = false;
   bool interrupted_ = false;
   bool idle_ = false;  ///< As last traced. It is kept up only while messages are observed.
   bool pacing_ = false;

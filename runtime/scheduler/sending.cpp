@@ -42,10 +42,28 @@ void Scheduler::send(int pe, const Message& message) {
   transmit(marked);
 }
 
+Opening Scheduler::open_observed(Lane& lane, Message front, std::size_t size) {
+  const std::size_t longest_front = record::body_offset(front) + record::kExtensionBytes;
+  if (message_observers_.empty() || eager_sends_ > 0 || front.priority != 0 ||
+      longest_front + size > lane.largest) {
+    return {};
+  }
+  std::byte* out = port_.reserve(lane, longest_front + size);
+  front.body.bytes = {out, size};
+  for (Observer* observer : message_observers_) observer->sending(lane.peer, front);
+  ++traffic.sent;
+  return {out + record::body_offset(front), &lane, record::write_front(out, front, size)};
+}
+
+void Scheduler::forbid_sending_shortcuts() {
+  shortcuts_forbidden_ = true;
+  review_flags();
+}
+
 Room open_shortcut(std::uint64_t collection, std::uint64_t index, std::size_t size) noexcept {
   __extension__ using Wide = unsigned __int128;
   Pe* pe = current_pe;
-  if (pe == nullptr || pe->scheduler.careful_sends_) return {};
+  if (pe == nullptr || pe->scheduler.sending_shortcuts_closed_) return {};
   const Shortcut* shortcut = pe->scheduler.shortcuts.for_sending(collection);
   if (shortcut == nullptr) return {};
   Lane* lane = &pe->port.local().lane;
@@ -53,7 +71,7 @@ Room open_shortcut(std::uint64_t collection, std::uint64_t index, std::size_t si
     const auto to = static_cast<int>((Wide{2 * index} * shortcut->scale) >> 64);
     lane = &pe->port.recent_lane(to);
     if (lane->peer != to) return {};
-  } else if (!pe->scheduler.shortcuts.may_send() || shortcut->find(index) == nullptr) {
+  } else if (shortcut->find(index) == nullptr) {
     return {};
   }
   if (!lane->fits(size)) return {};

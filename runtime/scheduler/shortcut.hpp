@@ -59,10 +59,6 @@ class Shortcuts {
   const Shortcut* for_sending(std::uint64_t collection) { return find(collection, last_sent_); }
   const Shortcut* for_arrival(std::uint64_t collection) { return find(collection, last_arrived_); }
 
-  /// Before any collection exists: every send from this PE is to take the general path.
-  void forbid_sending() { may_send_ = false; }
-  bool may_send() const { return may_send_; }
-
  private:
   /// With the last one tried first, the processor can read it before it has `collection`.
   const Shortcut* find(std::uint64_t collection, const Shortcut*& last) {
@@ -76,7 +72,6 @@ class Shortcuts {
   std::array<Shortcut, 32> slots_;
   const Shortcut* last_sent_ = slots_.data();
   const Shortcut* last_arrived_ = slots_.data();
-  bool may_send_ = true;
 };
 
 struct Room {
