@@ -11,7 +11,9 @@ from pathlib import Path
 from rows import ROWS, Row
 
 BUILT = Path(__file__).resolve().parents[2] / "bazel-bin/apps"
-NAMES = {"charm": "Charm++", "tram": "Charm++ TRAM", "ygm": "YGM", "mpi": "MPI"}
+# Other ways to write a workload in Charm++.
+IDIOMS = {"tram": "Charm++ TRAM", "zerocopy": "Charm++ zero-copy", "lifo": "Charm++ LIFO"}
+NAMES = {"charm": "Charm++", "ygm": "YGM", "mpi": "MPI", **IDIOMS}
 EVERY_JOB = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -31,8 +33,8 @@ def command_of(program: str, row: Row, peers: argparse.Namespace) -> list[str] |
         words = [BUILT / "heat/heat", *options]
         if program == "mpi":
             words = [BUILT / "bench/mpi_heat", numbers[0], numbers[2]]
-    elif program in ("charm", "tram"):
-        workload = f"{name}-tram" if program == "tram" else name
+    elif program == "charm" or program in IDIOMS:
+        workload = name if program == "charm" else f"{name}-{program}"
         words = [peers.charm_threads if threads else peers.charm, workload, *numbers]
     elif program == "ygm":
         words = [peers.ygm, *numbers]

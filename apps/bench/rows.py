@@ -12,10 +12,11 @@ class Row:
     pes: int = 2
 
 
-def one_host(workload: str, processes: float, threads: float, pes: int = 2) -> list[Row]:
+def one_host(workload: str, processes: float, threads: float, *others: str,
+             pes: int = 2) -> list[Row]:
     return [
-        Row("processes", workload, {"charm": processes}, pes),
-        Row("threads", workload, {"charm": threads}, pes),
+        Row("processes", workload, {"charm": processes, **dict.fromkeys(others)}, pes),
+        Row("threads", workload, {"charm": threads, **dict.fromkeys(others)}, pes),
     ]
 
 
@@ -23,9 +24,9 @@ ROWS = [
     *one_host("ring 1000 2000", 5, 5, pes=1),
     Row("processes", "pingpong 8 200000", {"charm": 4, "mpi": 1}),
     Row("threads", "pingpong 8 200000", {"charm": 3}),
-    *one_host("pingpong 65536 8000", 2, 1.2),
-    Row("processes", "pingpong 4194304 120", {"charm": None, "mpi": 1 / 1.15}),
-    Row("threads", "pingpong 4194304 120", {"charm": 2}),
+    *one_host("pingpong 65536 8000", 2, 1.2, "zerocopy"),
+    Row("processes", "pingpong 4194304 120", {"charm": None, "zerocopy": None, "mpi": 1 / 1.15}),
+    Row("threads", "pingpong 4194304 120", {"charm": 2, "zerocopy": None}),
     Row("processes", "flood 1024 4000000", {"ygm": 3, "tram": None, "mpi": None}),
     Row("threads", "flood 1024 4000000", {"tram": 5}),
     Row("processes", "allreduce 2 50000", {"charm": 4, "mpi": None}),
@@ -36,9 +37,9 @@ ROWS = [
     *one_host("stencil 1024 500 0", 6, 4),
     *one_host("migrate 64 500 1024", 3, 3),
     *one_host("create 1000000", 10, 10),
-    *one_host("fib 27", 20, 20),
+    *one_host("fib 27", 20, 20, "lifo"),
     Row("tcp", "pingpong 8 30000", {"charm": None, "mpi": 1 / 1.1}),
-    Row("tcp", "pingpong 4194304 100", {"charm": None, "mpi": 1 / 1.15}),
+    Row("tcp", "pingpong 4194304 100", {"charm": None, "zerocopy": None, "mpi": 1 / 1.15}),
     Row("tcp", "flood 1024 2000000", {"ygm": 3, "tram": None, "mpi": None}),
     Row("tcp", "stencil 16 10000 0", {"charm": 1.5}),
     Row("tcp", "allreduce 2 10000", {"charm": 1.3, "mpi": None}),
