@@ -13,6 +13,9 @@ PUBLISHED = {
     "W": [567.3612178944 + 529.3246849175j, 563.1436885271 + 528.2149986629j,
           559.4024089970 + 527.0996558037j, 556.0698047020 + 526.0027904925j,
           553.0898991250 + 524.9400845633j, 550.4159734538 + 523.9212247086j],
+    "A": [504.6735008193 + 511.4047905510j, 505.9412319734 + 509.8809666433j,
+          506.9376896287 + 509.8144042213j, 507.7892868474 + 510.1336130759j,
+          508.5233095391 + 510.4914655194j, 509.1487099959 + 510.7917842803j],
 }
 ROUTERS = ["direct", "mesh2d", "mesh3d", "hypercube", "node", "staggered"]
 
@@ -31,6 +34,9 @@ class Fft(AppTest):
     def test_any_number_of_slabs_gives_the_published_checksums(self):
         for flags in ["", "--slabs 1", "--slabs 7 +p2", "--slabs 999 +p3 +chaos 1"]:
             self.check("W", flags)
+
+    def test_the_largest_class_gives_them(self):
+        self.check("A", "+p4 +via transpose=each_to_many:router=mesh2d")
 
     def test_every_router_gives_them(self):
         for seed, router in enumerate(ROUTERS):
