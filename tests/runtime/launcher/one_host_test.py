@@ -14,6 +14,7 @@ from pathlib import Path
 from support import LAUNCHER, ROOT, InFolder
 
 STAND_IN = os.environ.get("STAND_IN", str(ROOT / "tests/runtime/launcher/stand_in"))
+MPI_LEAKS = {"ASAN_OPTIONS": "detect_leaks=0"}
 ENDLESS = [STAND_IN, "--steps", "9999", "--step-ms", "20"]
 
 
@@ -35,7 +36,7 @@ class OneHost(InFolder):
         inherited = {k: v for k, v in os.environ.items() if not re.match("SLURM|PBS|NODELIST", k)}
         job = subprocess.Popen([sys.executable, "-B", LAUNCHER / "amuletrun", *words], text=True,
                                stdin=subprocess.DEVNULL, stdout=stdout, stderr=subprocess.PIPE,
-                               env={**inherited, "HOME": os.getcwd(), **environment})
+                               env={**inherited, **MPI_LEAKS, "HOME": os.getcwd(), **environment})
         self.addCleanup(job.__exit__, None, None, None)
         self.addCleanup(job.kill)
         return job
