@@ -2,7 +2,14 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
-COPTS = ["-std=c++20", "-Wall", "-Wextra", "-Wno-missing-field-initializers"]
+COPTS = [
+    "-std=c++20",
+    "-Wall",
+    "-Wextra",
+    "-Wno-missing-field-initializers",
+    "-Wno-subobject-linkage",  # g++ takes a joined source for a header.
+    "-Wno-unknown-warning-option",
+]
 
 def _join_impl(ctx):
     joined = ctx.actions.declare_file(ctx.label.name + ".cpp")
