@@ -132,6 +132,8 @@ class Scheduler final : public Worker {
   /// Called after passing on a message from `origin`, whose own backlog does not show it. If such
   /// messages pile up here, that PE's throttled producers wait until they have drained.
   void push_back_on(int origin);
+  /// The handler of that, on the origin.
+  static void pushed_back(Pe& pe, const Message& message, int change);
   std::vector<const Activity*> activities() const;
 
   void observe(Observer& observer);
@@ -180,7 +182,6 @@ class Scheduler final : public Worker {
   bool ring_alarms();
   bool release_throttled();
   bool relent();
-  static void pushed_back(Pe& pe, const Message& message, int change);
   Opening open_observed(Lane& lane, Message front, std::size_t size);
   void flush_if_due();
   void accept(const record::Unread& record);

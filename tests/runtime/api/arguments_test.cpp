@@ -172,7 +172,8 @@ TEST_CASE("arguments convert to the parameters' types, and any contiguous range 
         CHECK((co_await taker.call<&Taker::numbers>(std::span<const int>())).empty());
         co_await taker.call<&Taker::view>(plain);
         const std::array<std::string, 2> pair{"a", ""};
-        CHECK(co_await taker.call<&Taker::words>(pair) == Words{"a", ""});
+        const Words expected_words{"a", ""};
+        CHECK(co_await taker.call<&Taker::words>(pair) == expected_words);
         const char* pointer = "ab";
         CHECK(co_await taker.call<&Taker::text>(pointer, "cd") == "abcd");
         CHECK(co_await taker.call<&Taker::text>(std::string("a"), std::string_view("b")) == "ab");

@@ -37,7 +37,8 @@ inline void compute_for(amulet::Duration length) {
 /// `CHECK(text == Has{"a", "b"})` wants those pieces in that order, and prints both if not.
 class Has {
  public:
-  Has(std::initializer_list<std::string> pieces) : pieces_(pieces) {}
+  /// Not from an initializer_list, whose strings crash g++ 13 beside a co_await.
+  Has(const std::convertible_to<std::string> auto&... pieces) : pieces_{std::string(pieces)...} {}
 
   friend bool operator==(const std::string& text, const Has& has) {
     std::size_t at = 0;

@@ -102,7 +102,8 @@ class Runaway : public Element<Runaway> {
 Task<> outrun_creation() {
   const Results results;
   Array<Runaway>::create(with(Priority{9}), num_pes(), results.callback());
-  CHECK(co_await results.when_quiet() == Rounds{up_to(num_pes())});
+  const Rounds expected_rounds{up_to(num_pes())};
+  CHECK(co_await results.when_quiet() == expected_rounds);
 }
 
 TEST_CASE("a migrant or a message may reach a PE before its array does") {

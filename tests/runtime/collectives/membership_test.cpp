@@ -12,7 +12,8 @@ TEST_CASE("elements inserted after five broadcasts have finished see only the si
     co_await probes.insert_all({1, 2});
     co_await probes.insert(with(OnPe{last_pe()}), 3);
     probes.broadcast<&Probe::note>(6);
-    CHECK(co_await logs_of(probes) == Logs{{0, up_to(7, 1)}, {1, {6}}, {2, {6}}, {3, {6}}});
+    const Logs expected_logs{{0, up_to(7, 1)}, {1, {6}}, {2, {6}}, {3, {6}}};
+    CHECK(co_await logs_of(probes) == expected_logs);
   });
 }
 
@@ -39,9 +40,11 @@ TEST_CASE("inserting a live index throws, and harms neither it nor the collectiv
     CHECK(co_await error_of(probes.insert(1)) == "cannot insert probes::Probe[1]: it exists");
     CHECK(co_await error_of(probes.insert_all({0, 2})) ==
           "cannot insert probes::Probe[0]: it exists");
-    CHECK(co_await logs_of(probes) == Logs{{0, {}}, {1, {5}}, {2, {}}});
+    const Logs first_logs{{0, {}}, {1, {5}}, {2, {}}};
+    CHECK(co_await logs_of(probes) == first_logs);
     probes.broadcast<&Probe::give>(0, results.callback());
-    CHECK(co_await results.when_quiet() == Rounds{{0, 1, 2}});
+    const Rounds second_rounds{{0, 1, 2}};
+    CHECK(co_await results.when_quiet() == second_rounds);
   });
 }
 
@@ -74,8 +77,8 @@ TEST_CASE("a member's child starts at that member's next broadcast") {
     const auto family = Array<Parent>::create_empty();
     family.insert(0);
     for (const int number : up_to(6)) family.broadcast<&Parent::note>(number);
-    CHECK(co_await family.reduce<&Parent::log>(op::concat) ==
-          Logs{{0, up_to(6)}, {2, {3, 4, 5}}, {4, {5}}});
+    const Logs expected_logs{{0, up_to(6)}, {2, {3, 4, 5}}, {4, {5}}};
+    CHECK(co_await family.reduce<&Parent::log>(op::concat) == expected_logs);
   });
 }
 
@@ -94,11 +97,14 @@ TEST_CASE("a child joins its parent's next round, and an outsider the oldest unf
     co_await probes.insert(3);
     co_await give(2, 20);
     co_await give(1, 10);
-    CHECK(co_await results.when_quiet() == Rounds{{0, 1}});
+    const Rounds first_rounds{{0, 1}};
+    CHECK(co_await results.when_quiet() == first_rounds);
     co_await give(3, 10);
-    CHECK(co_await results.when_quiet() == Rounds{{0, 1}, {10, 11, 13}});
+    const Rounds second_rounds{{0, 1}, {10, 11, 13}};
+    CHECK(co_await results.when_quiet() == second_rounds);
     co_await probes.section({0, 1, 3}).call<&Probe::give>(20, results.callback());
-    CHECK(co_await results.when_quiet() == Rounds{{0, 1}, {10, 11, 13}, {20, 21, 22, 23}});
+    const Rounds third_rounds{{0, 1}, {10, 11, 13}, {20, 21, 22, 23}};
+    CHECK(co_await results.when_quiet() == third_rounds);
   });
 }
 
@@ -138,9 +144,11 @@ TEST_CASE("a round waits for a child born far away, when its parent has already 
       commuters[1].send<&Commuter::move_to>(2);
       co_await quiescence();
       commuters[1].send<&Commuter::set_out>(results.callback());
-      CHECK(co_await results.when_quiet() == Rounds{});
+      const Rounds first_rounds{};
+      CHECK(co_await results.when_quiet() == first_rounds);
       commuters[2].send<&Commuter::give>(results.callback());
-      CHECK(co_await results.when_quiet() == Rounds{{0, 1, 2}});
+      const Rounds second_rounds{{0, 1, 2}};
+      CHECK(co_await results.when_quiet() == second_rounds);
     });
   }
 }
@@ -150,7 +158,8 @@ TEST_CASE("100 elements inserted as one, late, contribute from their constructor
     const Results results;
     const auto probes = Probes::create_empty(with(Priority{5}));
     probes.insert_all(with(Priority{9}), up_to(100), results.callback());
-    CHECK(co_await results.when_quiet() == Rounds{up_to(100)});
+    const Rounds expected_rounds{up_to(100)};
+    CHECK(co_await results.when_quiet() == expected_rounds);
   });
 }
 
@@ -173,7 +182,8 @@ TEST_CASE("a batch from afar joins one round, however slowly its arguments trave
         const auto heavies = Array<Heavy>::create_empty(with(OnPe{0}));
         Array<Heavy>::create(with(OnPe{last_pe()}), 1)[0].send<&Heavy::found>(heavies,
                                                                               results.callback());
-        CHECK(co_await results.when_quiet() == Rounds{up_to(3)});
+        const Rounds expected_rounds{up_to(3)};
+        CHECK(co_await results.when_quiet() == expected_rounds);
       },
       7);
 }
@@ -186,9 +196,11 @@ TEST_CASE("a destroyed member's contributions stand, and it is excused from late
     co_await probes[2].destroy();
     for (const int base : {0, 10}) co_await probes[0].call<&Probe::give>(base, results.callback());
     co_await probes[1].call<&Probe::give>(0, results.callback());
-    CHECK(co_await results.when_quiet() == Rounds{{0, 1, 2}});
+    const Rounds first_rounds{{0, 1, 2}};
+    CHECK(co_await results.when_quiet() == first_rounds);
     co_await probes[1].destroy();
-    CHECK(co_await results.when_quiet() == Rounds{{0, 1, 2}, {10}});
+    const Rounds second_rounds{{0, 1, 2}, {10}};
+    CHECK(co_await results.when_quiet() == second_rounds);
   });
 }
 
@@ -204,7 +216,8 @@ TEST_CASE("a destroyed array runs its earlier broadcasts, and refuses what comes
     CHECK(says(co_await error_of(probes[5].call<&Probe::pe>()), "has been destroyed"));
     const auto some = probes.section({0, 5});
     CHECK(says(co_await error_of(some.call<&Probe::note>(0)), "has been destroyed"));
-    CHECK(co_await results.when_quiet() == Rounds{up_to(6)});
+    const Rounds expected_rounds{up_to(6)};
+    CHECK(co_await results.when_quiet() == expected_rounds);
   });
 }
 

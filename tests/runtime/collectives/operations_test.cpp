@@ -86,13 +86,16 @@ TEST_CASE("operations reach into vectors, tuples and aggregates") {
         const Tally total{5, {{5, 0.75}, {10, 3}}, {{3, 11}, 4.25F}};
         CHECK(co_await fold(op::sum, tallies) == total);
         CHECK(co_await fold(op::exact_sum, tallies) == total);
-        CHECK(co_await fold(op::max, tallies) == Tally{4, {{3, 0.5}, {9, 2}}, {{2, 8}, 4.0F}});
-        CHECK(co_await fold<Tally>(op::product, {}) == Tally{1, {}, {{1, 1}, 1.0F}});
+        const Tally first_tally{4, {{3, 0.5}, {9, 2}}, {{2, 8}, 4.0F}};
+        CHECK(co_await fold(op::max, tallies) == first_tally);
+        const Tally second_tally{1, {}, {{1, 1}, 1.0F}};
+        CHECK(co_await fold<Tally>(op::product, {}) == second_tally);
         CHECK(says(co_await error_of(fold<Tally>(op::max, {})), "no identity"));
-        CHECK(says(co_await error_of(fold<Tally>(op::sum, {total, Tally{}})), "a sequence of"));
+        const std::vector<Tally> ragged{total, Tally{}};
+        CHECK(says(co_await error_of(fold(op::sum, ragged)), "a sequence of"));
         using Bits = std::vector<bool>;
-        CHECK(co_await fold<Bits>(op::logical_or, {{true, false, false}, {false, false, true}}) ==
-              Bits{true, false, true});
+        const std::vector<Bits> rows{{true, false, false}, {false, false, true}};
+        CHECK(co_await fold(op::logical_or, rows) == Bits{true, false, true});
         // These have operators of their own, and so are taken whole.
         CHECK(co_await fold<Nearest>(op::min, {{2, 0}, {1, 9}, {3, 1}}) == Nearest{1, 9});
         using Complex = std::complex<double>;
@@ -120,7 +123,8 @@ TEST_CASE("a user's operation may have state and an identity, work in place, or 
       []() -> Task<> {
         CHECK(co_await fold<int>(ProductModulo{11}, {2, 3, 4, 5}) == 10);
         CHECK(co_await fold<int>(ProductModulo{11}, {}) == 1);
-        CHECK(co_await fold<Ints>(ProductModulo{7}, {{2, 3}, {4, 4}}) == Ints{1, 5});
+        const std::vector<Ints> pairs{{2, 3}, {4, 4}};
+        CHECK(co_await fold(ProductModulo{7}, pairs) == Ints{1, 5});
         CHECK(co_await fold<std::string>(LongestInPlace{}, {"ab", "abc", "a"}) == "abc");
         CHECK(says(co_await error_of(fold<std::string>(LongestInPlace{}, {})), "no identity"));
         CHECK(says(co_await error_of(fold<std::string>(LongestInPlace{}, {"a", "b"})), "a draw"));

@@ -37,9 +37,11 @@ TEST_CASE("a PE's residents all leave before they contribute, and its arrivals a
     co_await early.call<&Probe::give>(0, results.callback());
     co_await early.call<&Probe::move_to>(last_pe());
     co_await late.call<&Probe::move_to>(num_pes() / 2);
-    CHECK(co_await results.when_quiet() == Rounds{});
+    const Rounds first_rounds{};
+    CHECK(co_await results.when_quiet() == first_rounds);
     late.broadcast<&Probe::give>(0, results.callback());
-    CHECK(co_await results.when_quiet() == Rounds{up_to(4)});
+    const Rounds second_rounds{up_to(4)};
+    CHECK(co_await results.when_quiet() == second_rounds);
   });
 }
 
@@ -65,7 +67,8 @@ class Voter : public Element<Voter> {
     const Future<> barrier = allreduce();
     const int most = co_await allreduce(op::max, my_index());
     const int in_order = sum.ready() && barrier.ready() ? 1 : 0;
-    co_return Logs{{my_index(), {co_await sum, most, in_order}}};
+    const int total = co_await sum;
+    co_return Logs{{my_index(), {total, most, in_order}}};
   }
   void propose(int number, const Callback<int>& to) { contribute(op::max, number, to); }
   void dissent(int how, const Callback<int>& to, const Callback<int>& elsewhere) {
@@ -89,7 +92,8 @@ TEST_CASE("successive calls of contribute and allreduce join successive rounds")
     const auto voters = Array<Voter>::create(5);
     Logs logs = co_await voters.reduce<&Voter::vote>(op::concat, results.callback());
     for (const int index : up_to(5)) CHECK(logs[index] == Ints{10, 4, 1});
-    CHECK(co_await results.when_quiet() == Rounds{up_to(5)});
+    const Rounds expected_rounds{up_to(5)};
+    CHECK(co_await results.when_quiet() == expected_rounds);
   });
 }
 
@@ -100,7 +104,8 @@ TEST_CASE("results reach an array's callback in order") {
     const Callback<int> to_all = probes.callback<&Probe::note_and_wander>();
     for (const int number : up_to(10)) voters.broadcast<&Voter::propose>(number, to_all);
     co_await quiescence();
-    CHECK(co_await logs_of(probes) == Logs{{0, up_to(10)}, {1, up_to(10)}, {2, up_to(10)}});
+    const Logs expected_logs{{0, up_to(10)}, {1, up_to(10)}, {2, up_to(10)}};
+    CHECK(co_await logs_of(probes) == expected_logs);
   });
 }
 

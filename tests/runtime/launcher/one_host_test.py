@@ -122,7 +122,7 @@ class OneHost(InFolder):
         self.run_job("+p1", "--batch-script", "job.sh", "./my $program", *words)
         subprocess.run(["sh", os.path.abspath("job.sh")], cwd="/", check=True, timeout=60,
                        stdout=subprocess.DEVNULL,
-                       env={"PATH": os.environ["PATH"], "HOME": os.getcwd()})
+                       env={**MPI_LEAKS, "PATH": os.environ["PATH"], "HOME": os.getcwd()})
         self.assertEqual(Path("got").read_bytes(), expected)
 
     def test_a_batch_job_does_not_resume_an_older_checkpoint_unasked(self):

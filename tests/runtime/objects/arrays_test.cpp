@@ -45,9 +45,11 @@ Task<> check_sparse(std::vector<I> indices) {
   int expected = 100;
   for (const I& index : indices) {
     CHECK(co_await slots[index].template call<&Slot<I>::get>() == ++expected);
-    CHECK((co_await slots[index].template call<&Slot<I>::index>() == std::vector{index}));
+    const std::vector<I> own = co_await slots[index].template call<&Slot<I>::index>();
+    CHECK((own == std::vector{index}));
   }
-  CHECK((co_await slots.template reduce<&Slot<I>::index>(op::concat)).size() == indices.size());
+  const std::vector<I> found = co_await slots.template reduce<&Slot<I>::index>(op::concat);
+  CHECK(found.size() == indices.size());
 }
 
 TEST_CASE("a sparse array takes any index, and holds messages until their element comes") {
@@ -55,8 +57,10 @@ TEST_CASE("a sparse array takes any index, and holds messages until their elemen
     co_await check_sparse<int>({0, -1, INT_MIN, INT_MAX, (1 << 24) - 1, 1 << 24});
     co_await check_sparse<std::int64_t>({0, -1, INT64_MIN, INT64_MAX, 1LL << 32, 1LL << 62});
     co_await check_sparse<Index<2>>({{0, 0}, {-1, 5}, {5, -1}, {INT_MAX, INT_MIN}});
-    co_await check_sparse<std::string>({"", "a", "A", {"a\0", 2}, std::string(50000, 'x')});
-    co_await check_sparse<OctreeKey>({{}, {{Octant::low}}, {{Octant::low, Octant::high}}});
+    const Words words{"", "a", "A", {"a\0", 2}, std::string(50000, 'x')};
+    co_await check_sparse(words);
+    const std::vector<OctreeKey> keys{{}, {{Octant::low}}, {{Octant::low, Octant::high}}};
+    co_await check_sparse(keys);
   });
 }
 

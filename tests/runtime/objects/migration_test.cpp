@@ -101,12 +101,14 @@ TEST_CASE("an inbox's messages move with it, by tag and in the order they came")
       co_await nomad.call<&Nomad::go>((i + 1) % num_pes());
     }
     nomad.send<&Nomad::letters>(Tag{1, 0}, 9, "another tag");
-    CHECK(co_await nomad.call<&Nomad::collect>(1, 3) == Words{"1x", "3x", "5x"});
+    const Words first_words{"1x", "3x", "5x"};
+    CHECK(co_await nomad.call<&Nomad::collect>(1, 3) == first_words);
     Future<Words> even = nomad.call<&Nomad::collect>(0, 4);
     co_await quiescence();
     CHECK_FALSE(even.ready());
     nomad.send<&Nomad::letters>(Tag{0}, 6, "late");
-    CHECK(co_await even == Words{"0x", "2x", "4x", "6late"});
+    const Words second_words{"0x", "2x", "4x", "6late"};
+    CHECK(co_await even == second_words);
     CHECK(co_await nomad.call<&Nomad::waiting>() == 1);
   });
 }
@@ -116,8 +118,8 @@ TEST_CASE("hooks run on both sides of a move, and not for a move to the same PE"
     succeed(setup, []() -> Task<> {
       const Proxy<Nomad> nomad = Array<Nomad>::create(1)[0];
       for (const int pe : {0, 1, 1, 0}) co_await nomad.call<&Nomad::go>(pe);
-      CHECK(co_await nomad.call<&Nomad::read_diary>() ==
-            Words{"leaves 0", "reaches 1", "leaves 1", "reaches 0"});
+      const Words expected_words{"leaves 0", "reaches 1", "leaves 1", "reaches 0"};
+      CHECK(co_await nomad.call<&Nomad::read_diary>() == expected_words);
     });
   }
 }

@@ -3,6 +3,7 @@
 
 import collections
 import json
+import os
 import re
 import unittest
 
@@ -169,6 +170,7 @@ class Events(unittest.TestCase):
         self.assertEqual([hint["topic"] for hint in stats["hints"]], ["pipeline"])
         self.assertGreaterEqual(stats["pes"][0]["queue_peak"], 1 << 20)
 
+    @unittest.skipIf("UNDER_ASAN" in os.environ, "AddressSanitizer turns the pool off")
     def test_the_pool_has_a_mark(self):
         self.assertGreater(Watched(SUBJECT, "known", "+p2", "+simulate", 1).stats["pes"][0]
                            ["pool_peak"], 0)
