@@ -51,6 +51,7 @@ trap 'rm -r "$shm"' EXIT
 trap 'exit 1' INT TERM
 export OMPI_MCA_btl_vader_backing_directory="$shm" OMPI_MCA_btl_sm_backing_directory="$shm"
 export OMPI_MCA_osc_sm_backing_directory="$shm"
+export HOME="$TEST_TMPDIR"  # Open MPI 5 does not start without one.
 export OMPI_MCA_orte_tmpdir_base="$TEST_TMPDIR" PRTE_MCA_prte_tmpdir_base="$TEST_TMPDIR"
 set -- "${{MPIRUN:-mpirun}}" -n {ranks} {binary} "$@"
 """
