@@ -153,8 +153,9 @@ class OneHost(InFolder):
         self.assertIn("one.invalid: 2 processes of 1 PE\n", out)
         self.assertFalse(Path("contacted").exists())
         printed = self.run_job("--dry-run", "+p2", STAND_IN)[0]
-        self.assertIn(b"checksum", subprocess.run(["sh", "-c", printed], timeout=60,
-                                                  capture_output=True).stdout)
+        done = subprocess.run(["sh", "-c", printed], timeout=60, capture_output=True,
+                              env={**os.environ, "HOME": os.getcwd()})
+        self.assertIn(b"checksum", done.stdout)
 
     @unittest.skipUnless(shutil.which("gdb"), "needs gdb")
     def test_gdb_shows_where_the_chosen_process_crashed(self):
