@@ -29,7 +29,7 @@ Activity::~Activity() {
 void Activity::start(std::coroutine_handle<> frame) {
   Scheduler& scheduler = current_pe->scheduler;
   Activity* outer = std::exchange(scheduler.running_, this);
-  frame.resume();
+  drive(frame);
   scheduler.running_ = outer;
 }
 

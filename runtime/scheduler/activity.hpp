@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <exception>
 #include <string>
+#include <utility>
 
 #include "amulet/runtime/machine/small_pool.hpp"
 #include "amulet/runtime/scheduler/handlers.hpp"
@@ -21,6 +22,26 @@ struct Context {
   Actor* actor = nullptr;           ///< Null in main.
   const Handler* method = nullptr;  ///< Null between methods.
 };
+
+/// Where a frame that has just suspended asked to go on, if it could not jump there.
+inline constinit thread_local std::coroutine_handle<> next_frame;
+
+/// The result for an `await_suspend` that goes on with `frame`. g++ makes that a jump only when it
+/// optimizes fully, and otherwise a long loop of awaits would use up the stack.
+inline std::coroutine_handle<> go_on_with(std::coroutine_handle<> frame) {
+#ifdef __clang__
+  return frame;
+#else
+  next_frame = frame;
+  return std::noop_coroutine();
+#endif
+}
+
+/// Resumes `frame`, and whichever frames it goes on with.
+inline void drive(std::coroutine_handle<> frame) {
+  frame.resume();
+  while (next_frame) std::exchange(next_frame, nullptr).resume();
+}
 
 class Waitable {
  public:

@@ -103,7 +103,7 @@ class Pe {
   std::vector<Service*> order_;
 };
 
-/// The PE that this thread is running. With the small pool, the only state outside a Pe.
+/// The PE that this thread is running.
 inline constinit thread_local Pe* current_pe = nullptr;
 
 [[noreturn]] void reject_outside_job();

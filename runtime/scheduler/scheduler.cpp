@@ -161,7 +161,7 @@ void Scheduler::run_sequel() {
     priority_ = activity->priority_;
     running_ = activity;
     enter(activity->context_.actor, *activity->context_.method);
-    activity->resume_point_.resume();
+    drive(activity->resume_point_);
     running_ = nullptr;
     leave();
     if (interrupted_) budget = 1;

@@ -27,7 +27,7 @@ struct TaskPromiseBase {
     template <class Promise>
     std::coroutine_handle<> await_suspend(std::coroutine_handle<Promise> frame) noexcept {
       TaskPromiseBase& promise = frame.promise();
-      if (promise.activity == nullptr) return promise.caller;
+      if (promise.activity == nullptr) return go_on_with(promise.caller);
       promise.activity->end();
       return std::noop_coroutine();
     }
@@ -74,7 +74,7 @@ template <class T>
 struct TaskAwaiter : std::suspend_always {
   std::coroutine_handle<> await_suspend(std::coroutine_handle<> caller) noexcept {
     frame.promise().caller = caller;
-    return frame;
+    return go_on_with(frame);
   }
   T await_resume() { return frame.promise().take(); }
 
