@@ -189,7 +189,7 @@ TEST_SUITE("last" * doctest::skip()) {
       MPI_Barrier(ranks.comm);
     } catch (const std::exception& error) {
       fmt::print(stderr, "caught {}\n", error.what());
-      MPI_Abort(ranks.comm, 1);
+      std::_Exit(1);  // MPI_Abort may end the job before the line has been passed on.
     }
   }
 }
