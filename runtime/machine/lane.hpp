@@ -20,6 +20,11 @@ inline void prefetch_for_writing(const std::byte* address) {
 #endif
 }
 
+/// Only a ring to another process takes a record this long. Between cores that share no cache,
+/// `copy_past_cache` fills it three to five times as fast as `memcpy`; else a little more slowly.
+inline constexpr std::size_t kLongCopy = std::size_t{16} * 1024;
+void copy_past_cache(std::byte* out, Bytes bytes);
+
 /// A stretch of a ring, a bundle or a PE's own queue. Sending is the same few stores for all three.
 struct Lane {
   std::byte* cursor = nullptr;

@@ -30,7 +30,11 @@ std::uint64_t weight_of(const Packet& packet) { return std::max(bytes_of(packet)
 
 std::uint64_t write_record(std::byte* out, const Message& message) {
   const Bytes body = message.body.bytes;
-  if (!body.empty()) std::memcpy(out + record::body_offset(message), body.data(), body.size());
+  if (body.size() >= kLongCopy) {
+    copy_past_cache(out + record::body_offset(message), body);
+  } else if (!body.empty()) {
+    std::memcpy(out + record::body_offset(message), body.data(), body.size());
+  }
   return record::write_front(out, message, body.size());
 }
 

@@ -169,15 +169,22 @@ template <class Staged>
   }
 }
 
-template <class Staged>
-[[gnu::always_inline]] inline void write(Packer& packer, std::size_t total, const Staged& staged) {
+template <bool InLane, class Staged>
+[[gnu::always_inline]] inline void write(Packer& packer, std::span<std::byte> body,
+                                         const Staged& staged) {
   if constexpr (std::is_base_of_v<Run, Staged>) {
     packer | std::uint64_t{staged.in_part ? Run::kInPart : staged.bytes.size()};
     if (staged.in_part) return;
-    for (auto left = padding_at(total - packer.remaining(), staged.alignment); left > 0; --left) {
-      packer | std::byte{};
+    const std::size_t offset = body.size() - packer.remaining();
+    for (auto left = padding_at(offset, staged.alignment); left > 0; --left) packer | std::byte{};
+    const std::size_t size = staged.bytes.size();
+    if (InLane && size >= kLongCopy && size <= packer.remaining()) [[unlikely]] {
+      const std::span<std::byte> room = body.last(packer.remaining());
+      copy_past_cache(room.data(), staged.bytes);
+      packer = Packer(room.data() + size, room.size() - size);
+    } else {
+      packer.raw(staged.bytes.data(), size);
     }
-    packer.raw(staged.bytes.data(), staged.bytes.size());
   } else {
     packer | staged;
   }
@@ -190,11 +197,11 @@ template <class... Staged>
   return sizer.size();
 }
 
-template <class... Staged>
+template <bool InLane = false, class... Staged>
 [[gnu::always_inline]] inline void write_body(std::byte* out, std::size_t size,
                                               const Staged&... staged) {
   Packer packer(out, size);
-  (write(packer, size, staged), ...);
+  (write<InLane>(packer, {out, size}, staged), ...);
   packer.expect_end();
 }
 
@@ -225,7 +232,7 @@ template <class... Staged>
 [[gnu::always_inline]] inline void fill_opening(std::byte* body, std::size_t size,
                                                 const Staged&... staged) {
   try {
-    write_body(body, size, staged...);
+    write_body<true>(body, size, staged...);
   } catch (...) {
     abandon_opening();
     throw;

@@ -75,6 +75,9 @@ struct Taker : Element<Taker> {
     CHECK(address_of(reals.data()) % alignof(double) == 0);
     return tiny + reals.back() + static_cast<double>(wide) + length.value;
   }
+  std::string joined(std::string_view left, char between, std::string_view right, char last) const {
+    return std::string(left) + between + std::string(right) + last;
+  }
   int quietly() const noexcept { return my_index(); }
   const std::string& by_reference() const { return name; }
 
@@ -186,6 +189,26 @@ TEST_CASE("arguments convert to the parameters' types, and any contiguous range 
         CHECK(co_await taker.call<&Taker::by_reference>() == "taker");
       },
       4);
+}
+
+TEST_CASE("long arguments of any length and offset arrive whole, as do those after them") {
+  everywhere(
+      []() -> Task<> {
+        const auto takers = Array<Taker>::create(2);
+        std::string text(50'000, ' ');
+        for (std::size_t i = 0; i < text.size(); ++i) text[i] = static_cast<char>(i % 251);
+        for (std::size_t extra = 0; extra < 70; extra += 3) {
+          const std::string left = text.substr(1, detail::kLongCopy - 1 + extra);
+          const std::string right = text.substr(extra, 20'000 + extra / 2);
+          const std::string whole = fmt::format("{}+{}.", left, right);
+          const std::string one = co_await takers[1].call<&Taker::joined>(left, '+', right, '.');
+          const std::string both =
+              co_await takers.reduce<&Taker::joined>(op::concat, left, '+', right, '.');
+          CHECK(bool{one == whole});
+          CHECK(bool{both == whole + whole});
+        }
+      },
+      2);
 }
 
 TEST_CASE("an argument is packed when it is sent, so the sender may change it at once") {
