@@ -15,8 +15,9 @@
 namespace amulet::detail {
 namespace {
 
-constexpr int kRingBatch = 256;
-constexpr int kLocalBatch = 64;
+/// The same for each ring and for the PE's own queue. With more for rings, a reader under even
+/// traffic catches up with the writer and takes the lines that it is filling; with less, they fill.
+constexpr int kBatch = 128;
 constexpr int kPacketBatch = 8;
 constexpr int kReserveBatch = 8;
 /// A poll of MPI may cost a system call, so a PE with short work in hand skips this many.
@@ -151,7 +152,7 @@ bool Scheduler::run_chores(std::vector<Chore*>& list) {
 
 /// Chores come before each activity. Activities that keep waking each other go on next time.
 void Scheduler::run_sequel() {
-  for (int budget = kLocalBatch; !halted_; --budget) {
+  for (int budget = kBatch; !halted_; --budget) {
     if (!chores_.empty()) run_chores(chores_);
     Activity* activity = first_ready_;
     has_sequel_ = activity != nullptr;
@@ -200,7 +201,7 @@ bool Scheduler::poll() {
   if (queue_.bytes() > kMostQueuedBytes && !halted_) return false;
   const auto accept = [this](const record::Unread& record)
                           __attribute__((always_inline)) { this->accept(record); };
-  bool found = port_.poll_rings(kRingBatch, accept);
+  bool found = port_.poll_rings(kBatch, accept);
   const bool has_short_work = found || !port_.local().empty();
   if (has_short_work && !interrupted_ && skipped_polls_++ < kPollsToSkip) return found;
   skipped_polls_ = 0;
@@ -217,7 +218,7 @@ bool Scheduler::run_local() {
   const auto accept = [this](const record::Unread& record)
                           __attribute__((always_inline)) { this->accept(record); };
   int count = 0;
-  while (count < kLocalBatch && (!detour_ || chaos_ || halted_) && port_.local().pop(accept)) {
+  while (count < kBatch && (!detour_ || chaos_ || halted_) && port_.local().pop(accept)) {
     ++count;
     if (interrupted_) break;
   }
@@ -269,7 +270,7 @@ bool Scheduler::work() {
   if (halted_) return worked;
   constexpr int kAnyPriority = std::numeric_limits<int>::max();
   if (reserve_ != nullptr) worked |= run_reserve();
-  if (!queue_.empty()) worked |= run_queued(0, chaos_ ? 1 : kLocalBatch);
+  if (!queue_.empty()) worked |= run_queued(0, chaos_ ? 1 : kBatch);
   if (!alarms_.empty()) worked |= ring_alarms();
   if (!pushed_back_on_.empty()) worked |= relent();
   if (!throttled_.empty()) worked |= release_throttled();
