@@ -163,7 +163,17 @@ void Port::send_inline(Lane& lane, const Message& message) {
 void Port::send_apart(int pe, const Message& message) {
   check_limit();
   pressed = true;
-  transmit(peer(pe), packet_of(local_.lane.peer, message));
+  withheld_.emplace_back(&peer(pe), packet_of(local_.lane.peer, message));
+  if (!withholding_) send_withheld();
+}
+
+void Port::send_withheld() {
+  withholding_ = false;
+  while (!withheld_.empty()) {
+    auto [peer, packet] = std::move(withheld_.back());
+    withheld_.pop_back();
+    transmit(*peer, std::move(packet));
+  }
 }
 
 void Port::send_at_once(int pe, const Message& message) {

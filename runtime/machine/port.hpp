@@ -7,6 +7,7 @@
 #include <deque>
 #include <memory>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "amulet/runtime/machine/lane.hpp"
@@ -51,6 +52,9 @@ class Port {
   void send_apart(int pe, const Message& message);
   /// The same, past everything that waits and outside the window.
   void send_at_once(int pe, const Message& message);
+  /// Between these two, `send_apart` keeps its packets here.
+  void withhold() { withholding_ = true; }
+  void send_withheld();
 
   bool has_open_bundles() const { return !open_.empty(); }
   void flush();
@@ -140,6 +144,7 @@ class Port {
   std::unordered_map<int, std::unique_ptr<Peer>> peers_;
   std::deque<Peer*> open_;      ///< Peers that may have a bundle for the transport, oldest first.
   std::vector<Peer*> blocked_;  ///< Peers whose ring is full.
+  std::vector<std::pair<Peer*, Packet>> withheld_;
   Packet arrived_;
   std::uint64_t window_;
   std::uint64_t buffer_limit_;
@@ -149,6 +154,7 @@ class Port {
   std::uint64_t high_water_ = 0;
   std::uint64_t charged_since_pressed_ = 0;
   bool closed_ = false;
+  bool withholding_ = false;
 };
 
 }  // namespace amulet::detail

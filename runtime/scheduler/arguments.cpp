@@ -25,6 +25,20 @@ void Run::detach(std::vector<SharedBytes>& parts) {
 
 void abandon_opening() { --current_pe->scheduler.traffic.sent; }
 
+void give_away(KeptBody body, const void* send, void (*call)(const void*, const Body&)) {
+  if (body.parts.empty()) return call(send, body.view());
+  Port& port = this_pe().port;
+  port.withhold();
+  try {
+    call(send, body.view());
+  } catch (...) {
+    port.send_withheld();
+    throw;
+  }
+  body = {};
+  port.send_withheld();
+}
+
 BodyReader::Found BodyReader::take_part(const Body& body, std::size_t which, bool last_use,
                                         bool borrowed) {
   if (which >= body.parts.size()) throw Error("a message lacks one of its large arguments");

@@ -223,6 +223,17 @@ KeptBody pack_body(Staged&&... staged) {
 
 void abandon_opening();
 
+void give_away(KeptBody body, const void* send, void (*call)(const void*, const Body&));
+
+/// Calls `send` with `body`, but lets go of it before another thread can see it. A receiver may
+/// take over a moved buffer only if nobody else holds it.
+template <class Send>
+void give_away(KeptBody body, const Send& send) {
+  give_away(std::move(body), &send, [](const void* erased, const Body& view) {
+    (*static_cast<const Send*>(erased))(view);
+  });
+}
+
 template <class... Staged>
 [[gnu::noinline]] KeptBody pack_slowly(Staged&... staged) {
   return pack_body(staged...);
@@ -246,7 +257,7 @@ template <class Destination, class... Staged>
                                   Staged&... staged) {
   const Opening opening = destination.open(size);
   if (opening.body == nullptr) [[unlikely]] {
-    return destination.send(pack_slowly(staged...).view());
+    return give_away(pack_slowly(staged...), [&](const Body& body) { destination.send(body); });
   }
   fill_opening(opening.body, size, staged...);
   opening.lane->commit(opening.word);

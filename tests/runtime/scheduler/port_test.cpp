@@ -1,4 +1,4 @@
-// A PE on its own: it refuses malformed bundles, and idles without allocating.
+// A PE on its own: it refuses malformed bundles, lets go of what it sends, and idles cheaply.
 #include <cstring>
 #include <deque>
 
@@ -20,7 +20,9 @@ using amulet::detail::RingSpace;
 using amulet::detail::Worker;
 
 struct MockTransport final : amulet::detail::Transport {
-  void send(int /*pe*/, Packet /*packet*/) override {}
+  void send(int /*pe*/, Packet packet) override {
+    for (const auto& part : packet.parts) holders.push_back(owner_of(part)->references);
+  }
   bool receive(Packet& packet) override {
     if (arriving.empty()) return false;
     packet = std::move(arriving.front());
@@ -41,6 +43,7 @@ struct MockTransport final : amulet::detail::Transport {
   }
 
   std::deque<Packet> arriving;
+  std::vector<std::uint32_t> holders;  ///< Of each part, as it was sent.
 };
 
 const amulet::Topology kTwoHosts(1, {0, 1}, {0, 0});
@@ -100,6 +103,18 @@ TEST_CASE("a PE halts at a malformed bundle, and at a record that names no metho
 }
 
 void greet(Pe& /*pe*/, const Message& /*message*/) {}
+
+TEST_CASE("a sender has let go of a moved buffer by the time that it leaves" *
+          doctest::test_suite("alone")) {
+  using namespace amulet::detail;
+  MockTransport transport;
+  const SchedulerSettings settings;
+  Process process(kTwoHosts, settings, false);
+  Pe pe(0, process, transport);
+  pe.scheduler.step();
+  emit(Postbox{1, handler_of<Raw<&greet>>.id, 0}, stage<Ints>(count_to(100'000)));
+  CHECK(transport.holders == std::vector<std::uint32_t>{1});
+}
 
 TEST_CASE("a million idle steps allocate nothing" * doctest::test_suite("alone") *
           doctest::skip(amulet::detail::testing::kSanitized)) {
