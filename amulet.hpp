@@ -15,6 +15,6 @@
 #include "amulet/runtime/balance/balance.hpp"
 #include "amulet/runtime/checkpoint/checkpoint.hpp"
 #include "amulet/runtime/objects/inbox.hpp"
-#include "amulet/runtime/scheduler/combinators.hpp"
-#include "amulet/runtime/scheduler/waiting.hpp"
+#include "amulet/runtime/tasks/combinators.hpp"
+#include "amulet/runtime/tasks/waiting.hpp"
 #include "amulet/runtime/trace/trace.hpp"

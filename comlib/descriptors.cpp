@@ -21,8 +21,8 @@ detail::Collection& described_collection(std::uint64_t id) {
 /// The number of indices of a dense array or a group, and nothing for a sparse array.
 std::optional<std::uint64_t> extent_of(const detail::Collection& collection) {
   const Topology& topology = collection.pe.topology();
-  if (collection.blueprint.kind == detail::CollectionKind::group) return topology.num_pes();
-  if (collection.blueprint.kind == detail::CollectionKind::node_group) {
+  if (collection.spec.kind == detail::CollectionKind::group) return topology.num_pes();
+  if (collection.spec.kind == detail::CollectionKind::node_group) {
     return topology.num_processes();
   }
   return collection.shape ? std::optional(collection.shape.count()) : std::nullopt;
@@ -80,7 +80,7 @@ std::vector<bool> Members::homes() const {
 }
 
 std::size_t Members::deliver_here(const std::type_info& root_type, const detail::Handler& method,
-                                  detail::KeptBody arguments) const {
+                                  detail::OwnedBody arguments) const {
   if (collection_ == 0) return 0;
   const detail::Collection& collection = described_collection(collection_);
   if (*collection.type.root_type != root_type) {

@@ -68,7 +68,7 @@ class Members {
   /// For each PE, whether it is, or by an insertion could become, the home of one.
   std::vector<bool> homes() const;
   std::size_t deliver_here(const std::type_info& root_type, const detail::Handler& method,
-                           detail::KeptBody arguments) const;
+                           detail::OwnedBody arguments) const;
   std::string describe() const;
 
   std::uint64_t collection_ = 0;

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "amulet/runtime/scheduler/post.hpp"
+#include "amulet/runtime/messages/post.hpp"
 
 namespace amulet::detail {
 namespace {

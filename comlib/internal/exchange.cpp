@@ -6,8 +6,8 @@
 #include "amulet/comlib/internal/brake.hpp"
 #include "amulet/comlib/internal/in_round.hpp"
 #include "amulet/comlib/internal/rounds.hpp"
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -20,7 +20,7 @@ Receipt receipt_of(std::uint64_t route, const Envelope& envelope) {
 void wrap_in_round(std::uint64_t route, const Envelope& envelope, const auto& use) {
   Message message = envelope.message;
   const Head fields(InRound::Fields{receipt_of(route, envelope), message.handler});
-  const Head head(Routing{.key = Routing::of(message).key, .rest = fields.bytes()});
+  const Head head(Forwarding{.key = Forwarding::of(message).key, .rest = fields.bytes()});
   message.handler = handler_of<InRound>.id;
   message.head = head.bytes();
   use(message);
@@ -30,7 +30,7 @@ void wrap_in_round(std::uint64_t route, const Envelope& envelope, const auto& us
 
 Exchange::Exchange(Pe& pe, const Configuration& configuration)
     : configuration(configuration), pe_(pe) {
-  pe.service<Routes>().carrier = this;
+  pe.service<StrategyRoutes>().strategies = this;
   pe.service<Figures>();  // It must outlive the instances.
 }
 
@@ -151,7 +151,7 @@ void Exchange::receive(Instance& instance, const Message& message, bool in_place
 /// Running them here, not from the queue, is what holds back the sender of a busy PE.
 void Exchange::run_arrival(std::uint64_t route, const Envelope& envelope) {
   auto& all = pe_.service<Collections>();
-  all.grant_wishes();
+  all.carry_out_requests();
   if (pe_.scheduler.halted()) return;
   const Message& message = envelope.message;
   const bool counted = (envelope.flags & Envelope::kCounted) != 0;
@@ -192,7 +192,8 @@ void Exchange::run() {
   for (const auto& [id, instance] : instances) {
     if (!instance->ready()) continue;
     if (const auto letters = early_.extract(id)) {
-      for (const Letter& letter : letters.mapped()) receive(*instance, letter.message(), false);
+      for (const OwnedMessage& letter : letters.mapped())
+        receive(*instance, letter.message(), false);
     }
     if (instance->rounds) instance->rounds->review();
   }

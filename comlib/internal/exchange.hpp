@@ -14,14 +14,14 @@ namespace amulet::detail {
 
 class Configuration;
 
-class Exchange final : public Service, public Carrier, Chore {
+class Exchange final : public Service, public StrategyLayer, Deferred {
  public:
   /// Receipts of up to three epochs can be about at once.
   static constexpr std::uint64_t kEpochs = 4;
 
   Exchange(Pe& pe, const Configuration& configuration);
 
-  static Exchange& of(Pe& pe) { return static_cast<Exchange&>(carrier_of(pe)); }
+  static Exchange& of(Pe& pe) { return static_cast<Exchange&>(strategies_of(pe)); }
 
   void send(Route route, int pe, const Message& message) override;
   void spread(Route route, const Message& message, const Spread& spread) override;
@@ -37,7 +37,7 @@ class Exchange final : public Service, public Carrier, Chore {
                  int answers);
   void became_ready(Instance& instance);
   /// For Locations::on_loss.
-  Chore& chore() { return *this; }
+  Deferred& deferred() { return *this; }
 
   Instance& instance_of(Route route);
 
@@ -58,7 +58,7 @@ class Exchange final : public Service, public Carrier, Chore {
   std::vector<Instance*> by_slot_;
   Instance* recent_ = nullptr;
   /// What came before its route's introduction, or before the collections that it names.
-  std::map<std::uint64_t, std::vector<Letter>> early_;
+  std::map<std::uint64_t, std::vector<OwnedMessage>> early_;
   std::map<std::uint64_t, std::array<std::uint64_t, kEpochs>> early_receipts_;
   std::vector<comlib::Parcel> parcels_;
   /// Delivered from the transmission in hand. They run once the strategy has returned.

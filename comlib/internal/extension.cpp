@@ -8,7 +8,7 @@
 
 #include "amulet/comlib/internal/configuration.hpp"
 #include "amulet/comlib/internal/exchange.hpp"
-#include "amulet/runtime/scheduler/shutdown.hpp"
+#include "amulet/runtime/control/shutdown.hpp"
 #include "amulet/runtime/scheduler/spelling.hpp"
 
 namespace amulet::detail {
@@ -60,7 +60,7 @@ class ComlibExtension final : public Extension {
     pe.add_service<Exchange>(configuration_);
     if (attachments_.empty()) return;
     pe.scheduler.forbid_sending_shortcuts();
-    pe.service<Routes>().by_method = attachments_;
+    pe.service<StrategyRoutes>().by_method = attachments_;
   }
 
   void finish(Machine& machine, std::span<const std::unique_ptr<Pe>> pes,

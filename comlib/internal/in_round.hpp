@@ -4,8 +4,8 @@
 #include <string>
 
 #include "amulet/runtime/collectives/fanout.hpp"
-#include "amulet/runtime/objects/carrier.hpp"
 #include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/objects/strategy_layer.hpp"
 
 namespace amulet::detail {
 
@@ -23,7 +23,7 @@ struct InRound {
   };
 
   /// A section's message takes this form only when it comes out of a checkpoint.
-  static bool is_for_section(const Handler& method) { return method.run == nullptr; }
+  static bool is_for_section(const Handler& method) { return method.kind == HandlerKind::fanout; }
 
   static void deliver(Pe& pe, const Message& message) {
     Bytes packed;
@@ -33,7 +33,7 @@ struct InRound {
     const Handler& method = handler_with_id(fields.method);
     if (is_for_section(method)) {
       auto* answers = new Unawaited();
-      Payload(method, KeptBody(message.body)).run(pe, *object, answers, true);
+      Payload(method, OwnedBody(message.body)).run(pe, *object, answers, true);
       answers->end_frame();
     } else {
       pe.scheduler.enter(object, method);
@@ -43,7 +43,7 @@ struct InRound {
     redeem(pe, fields.receipt, 1);
   }
   static void bounce(const Message& message, const std::string& /*reason*/) {
-    const auto fields = unpack<Fields>(Routing::of(message).rest);
+    const auto fields = unpack<Fields>(Forwarding::of(message).rest);
     if (!is_for_section(handler_with_id(fields.method))) {
       Message inner = message;
       inner.handler = fields.method;
@@ -53,6 +53,7 @@ struct InRound {
   }
 
   using Label = InRound;
+  static constexpr HandlerKind kind = HandlerKind::wrapper;
   static constexpr Handler::Run run = &deliver;
   static constexpr Method table{.bounce = &bounce};
 };

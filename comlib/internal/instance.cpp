@@ -9,8 +9,8 @@
 #include "amulet/comlib/internal/exchange.hpp"
 #include "amulet/comlib/internal/probe.hpp"
 #include "amulet/comlib/internal/rounds.hpp"
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
 namespace {

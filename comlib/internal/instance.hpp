@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "amulet/comlib/define.hpp"
-#include "amulet/runtime/objects/carrier.hpp"
+#include "amulet/runtime/objects/strategy_layer.hpp"
 #include "amulet/runtime/scheduler/figures.hpp"
 
 namespace amulet::detail {
@@ -17,7 +17,7 @@ class Instance;
 class Rounds;
 
 /// What lies behind a Link.
-class Channel final : Alarm, Chore {
+class Channel final : Alarm, Deferred {
  public:
   Channel(Instance& instance, std::uint32_t number);
   ~Channel();

@@ -5,7 +5,7 @@
 #include <array>
 #include <chrono>
 
-#include "amulet/runtime/scheduler/post.hpp"
+#include "amulet/runtime/messages/post.hpp"
 
 namespace amulet::detail {
 namespace {

@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "amulet/comlib/internal/probe.hpp"
+#include "amulet/runtime/control/deadlock.hpp"
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
-#include "amulet/runtime/scheduler/deadlock.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -53,7 +53,7 @@ void Rounds::end(const Object* source) {
   ++ends_[source->key];
   missing_.erase(source->key);
   // The rest of this method, and of a constructor's siblings, comes first.
-  if (missing_.empty()) pe_.scheduler.soon(instance_.exchange.chore());
+  if (missing_.empty()) pe_.scheduler.soon(instance_.exchange.deferred());
 }
 
 void Rounds::count_end(const Key& key, std::uint64_t closed_there) {
@@ -111,7 +111,7 @@ std::vector<Key> Rounds::home_sources() const {
 
 void Rounds::list_missing() {
   if (const Collection* collection = sources()) {
-    collection->locations->on_loss = &instance_.exchange.chore();
+    collection->locations->on_loss = &instance_.exchange.deferred();
   }
   for (const Key& key : home_sources()) {
     if (!ends_.contains(key)) missing_.insert(key);

@@ -16,12 +16,12 @@
 #include <vector>
 
 #include "amulet/comlib/internal/exchange.hpp"
+#include "amulet/runtime/control/pe_tree.hpp"
 #include "amulet/runtime/objects/collection.hpp"
-#include "amulet/runtime/scheduler/pe_tree.hpp"
 
 namespace amulet::detail {
 
-class Rounds final : Chore, Alarm {
+class Rounds final : Deferred, Alarm {
  public:
   Rounds(Instance& instance, Callback<> on_finish);
   ~Rounds() { pe_.scheduler.cancel(*this); }

@@ -76,13 +76,13 @@ void resume_ends(Pe& pe) {
 }
 
 bool starts_with_reply(const Handler& method) {
-  return !InRound::is_for_section(method) && method.as<Method>().bounce != nullptr;
+  return method.kind == HandlerKind::call || method.kind == HandlerKind::destroy;
 }
 
 /// Nothing unless a round waits for `held`.
 std::optional<InRound::Fields> round_fields_of(const Message& held) {
   if (held.handler == handler_of<InRound>.id) {
-    return unpack<InRound::Fields>(Routing::of(held).rest);
+    return unpack<InRound::Fields>(Forwarding::of(held).rest);
   }
   const std::optional<HeldMulticast> multicast = as_held_multicast(held);
   if (!multicast || multicast->receipt.route == 0) return std::nullopt;
@@ -93,14 +93,14 @@ std::uint32_t source_branches(Pe& pe, const Instance& instance) {
   const Collection* sources =
       pe.service<Collections>().find(collection_id_of(instance.descriptor.sources()));
   if (sources == nullptr) return 0;
-  if (sources->blueprint.kind == CollectionKind::group) return pe.num_pes;
-  return sources->blueprint.kind == CollectionKind::node_group ? pe.topology().num_processes() : 0;
+  if (sources->spec.kind == CollectionKind::group) return pe.num_pes;
+  return sources->spec.kind == CollectionKind::node_group ? pe.topology().num_processes() : 0;
 }
 
 void save_round_messages(Pe& pe, const Collection& collection, SavedWaits& saved) {
   const auto& instances = Exchange::of(pe).instances;
   for (const auto& [key, letters] : collection.locations->held()) {
-    for (const Letter& letter : letters) {
+    for (const OwnedMessage& letter : letters) {
       const Message& message = letter.message();
       const std::optional<InRound::Fields> fields = round_fields_of(message);
       if (!fields || message.target != collection.id) continue;
@@ -139,7 +139,7 @@ void resume_round_message(Pe& pe, SavedRoundMessage& saved) {
     const stored::Octets unawaited = pack(expect<void>("call", &method).reply);
     saved.arguments.bytes.insert(saved.arguments.bytes.begin(), unawaited.begin(), unawaited.end());
   }
-  const KeptBody body = body_of(saved.arguments);
+  const OwnedBody body = body_of(saved.arguments);
   const Receipt receipt{saved.route, saved.overdue ? Exchange::kEpochs - 1 : 0};
   // This PE may not know the route, so it issues a receipt by redeeming -1.
   if (!saved.overdue) redeem(pe, receipt, UINT64_MAX);

@@ -11,26 +11,26 @@ Identity create_array(const Handler& class_entry, const Shape& shape, const Choi
   const int placements = (choices.map.kind != MapKind::automatic ? 1 : 0) + (choices.pe ? 1 : 0) +
                          (choices.partner ? 1 : 0);
   if (placements > 1) throw Error("an array takes only one of Map, OnPe and BoundTo");
-  Blueprint blueprint{.class_key = class_entry.key, .shape = shape, .map = choices.map};
+  CollectionSpec spec{.class_key = class_entry.key, .shape = shape, .map = choices.map};
   if (choices.pe) {
     check_pe(*choices.pe, "OnPe");
-    blueprint.map = {.kind = MapKind::one_pe, .pe = *choices.pe};
+    spec.map = {.kind = MapKind::one_pe, .pe = *choices.pe};
   }
   if (choices.partner) {
     if (choices.partner->id == 0) throw Error("BoundTo was given an empty proxy");
     if (constructor != nullptr && shape != choices.partner->shape) {
       throw Error("a bound array must have its partner's shape, or start with create_empty");
     }
-    blueprint.bound_to = choices.partner->id;
-    blueprint.shape = choices.partner->shape;
+    spec.bound_to = choices.partner->id;
+    spec.shape = choices.partner->shape;
   }
-  return {create_collection(blueprint, constructor, arguments, choices.priority), blueprint.shape};
+  return {create_collection(spec, constructor, arguments, choices.priority), spec.shape};
 }
 
 Future<void> insert_into(std::uint64_t array, std::vector<Key> keys, const Choices& choices,
-                         const Handler& constructor, KeptBody arguments) {
+                         const Handler& constructor, OwnedBody arguments) {
   if (choices.pe) check_pe(*choices.pe, "OnPe");
-  return insert_elements(array, std::move(keys), choices.pe.value_or(Birth::kAnyPe),
+  return insert_elements(array, std::move(keys), choices.pe.value_or(Insertion::kAnyPe),
                          choices.priority, constructor, std::move(arguments));
 }
 

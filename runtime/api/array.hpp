@@ -21,7 +21,7 @@ namespace detail {
 Identity create_array(const Handler& class_entry, const Shape& shape, const Choices& choices,
                       const Handler* constructor, const Body& arguments);
 Future<void> insert_into(std::uint64_t array, std::vector<Key> keys, const Choices& choices,
-                         const Handler& constructor, KeptBody arguments);
+                         const Handler& constructor, OwnedBody arguments);
 [[noreturn]] void reject_shapeless();
 
 }  // namespace detail

@@ -7,8 +7,8 @@
 
 #include "amulet/runtime/api/signature.hpp"
 #include "amulet/runtime/collectives/target.hpp"
-#include "amulet/runtime/scheduler/future.hpp"
-#include "amulet/runtime/scheduler/reply.hpp"
+#include "amulet/runtime/messages/reply.hpp"
+#include "amulet/runtime/tasks/future.hpp"
 
 namespace amulet {
 

@@ -39,7 +39,7 @@ class Member : public Addressable<T, I> {
       if constexpr (check_values<V, std::decay_t<Op>>()) {
         const Contribution part(state_of(*this), &handler_of<FoldEntry<Op, V>>,
                                 {.callback = target_of(callback)});
-        part.harvest().add(op, to_wire<V>(std::forward<Value>(value)));
+        part.gathered().add(op, to_wire<V>(std::forward<Value>(value)));
         part.pay();
       }
     }
@@ -47,7 +47,7 @@ class Member : public Addressable<T, I> {
   /// The same with no value.
   void contribute(const Callback<>& callback) {
     const Contribution part(state_of(*this), nullptr, {.callback = target_of(callback)});
-    ++part.harvest().count;
+    ++part.gathered().count;
     part.pay();
   }
 
@@ -56,7 +56,7 @@ class Member : public Addressable<T, I> {
   Future<V> allreduce(const Op& op, Value&& value) {
     if constexpr (check_values<V, std::decay_t<Op>>()) {
       const Contribution part(state_of(*this), &handler_of<FoldEntry<Op, V>>, {.members = true});
-      part.harvest().add(op, to_wire<V>(std::forward<Value>(value)));
+      part.gathered().add(op, to_wire<V>(std::forward<Value>(value)));
       return part.pay_and_wait<V>();
     } else {
       return {};
@@ -65,7 +65,7 @@ class Member : public Addressable<T, I> {
   /// The same with no value: a barrier.
   Future<void> allreduce() {
     const Contribution part(state_of(*this), nullptr, {.members = true});
-    ++part.harvest().count;
+    ++part.gathered().count;
     return part.pay_and_wait<void>();
   }
 };

@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include "amulet/runtime/api/job.hpp"
-#include "amulet/runtime/scheduler/quiescence.hpp"
+#include "amulet/runtime/control/quiescence.hpp"
 
 namespace amulet::detail {
 

@@ -30,17 +30,17 @@ template <class T, auto M, class Outlet, class... P>
   if constexpr (is_task<Returned>) {
     // The frame outlives the message, so it gets its own copy of any bytes that it views.
     constexpr bool kViews = (is_view<P> || ...);
-    struct Kept {
-      KeptBody body;
+    struct FrameArguments {
+      OwnedBody body;
       std::tuple<Holder<P>...> values;
     };
-    KeptBody copy = kViews ? KeptBody(body) : KeptBody();
+    OwnedBody copy = kViews ? OwnedBody(body) : OwnedBody();
     const Body source = kViews ? copy.view() : body;
     BodyReader reader(source, true);
     const Outlet outlet = read_outlet(reader);
-    auto* activity = new MethodActivity<typename Returned::value_type, Kept, Outlet>(
-        [&] { return Kept{std::move(copy), read_all(reader, parameters)}; }, outlet);
-    activity->run(std::apply(invoke, activity->kept.values));
+    auto* activity = new MethodActivity<typename Returned::value_type, FrameArguments, Outlet>(
+        [&] { return FrameArguments{std::move(copy), read_all(reader, parameters)}; }, outlet);
+    activity->run(std::apply(invoke, activity->arguments.values));
   } else {
     BodyReader reader(body, true);
     const Outlet outlet = read_outlet(reader);
@@ -62,7 +62,7 @@ struct MethodEntry {
     if constexpr (is_inbox<M>) {
       method.root_type = &typeid(typename T::element_type);
       method.inbox_of = [](Object& object) -> const void* {
-        return static_cast<const Mailroom*>(&mailroom_of(instance_of<T>(object).*M));
+        return static_cast<const InboxBase*>(&store_of(instance_of<T>(object).*M));
       };
     }
     return method;
@@ -71,7 +71,9 @@ struct MethodEntry {
   using Label = Named<M>;
   static constexpr Handler::Run run = &deliver;
   static constexpr Method table = describe();
-  static constexpr bool kOnlyStores = is_inbox<M>;
+  static constexpr HandlerKind kind = !std::is_same_v<Outlet, Nowhere> ? HandlerKind::call
+                                      : is_inbox<M>                    ? HandlerKind::store
+                                                                       : HandlerKind::send;
 };
 
 template <class T, auto M>
@@ -90,8 +92,8 @@ class MethodFanout;
 template <class T, auto M, class Op, class... P>
 class MethodFanout<T, M, Op, Types<P...>> final : public Fanout {
  public:
-  MethodFanout(const KeptBody& arguments, BodyReader& reader)
-      : viewed_((is_view<P> || ...) ? arguments : KeptBody()),
+  MethodFanout(const OwnedBody& arguments, BodyReader& reader)
+      : viewed_((is_view<P> || ...) ? arguments : OwnedBody()),
         op_(reader.read<Op>()),
         values_(read_all(reader, Types<P...>{})) {}
 
@@ -108,9 +110,9 @@ class MethodFanout<T, M, Op, Types<P...>> final : public Fanout {
     }
   }
 
-  std::optional<KeptBody> identity() const override {
+  std::optional<OwnedBody> identity() const override {
     if constexpr (std::is_same_v<Op, NoAnswer> || std::is_same_v<Op, Completion>) {
-      return KeptBody();
+      return OwnedBody();
     } else {
       Result value = Access::make<Result>();
       if (!set_identity(op_, value)) return std::nullopt;
@@ -148,40 +150,40 @@ class MethodFanout<T, M, Op, Types<P...>> final : public Fanout {
           values_);
     };
     if constexpr (is_task<Returned>) {
-      struct Kept {
+      struct FrameArguments {
         Ref<Fanout> fanout;
         std::tuple<Passed<P>...> values;
       };
-      auto* activity = new MethodActivity<typename Returned::value_type, Kept, Outlet>(
-          [&] { return Kept{Ref<Fanout>(this), passed()}; }, outlet);
-      activity->run(std::apply(invoke, std::move(activity->kept.values)));
+      auto* activity = new MethodActivity<typename Returned::value_type, FrameArguments, Outlet>(
+          [&] { return FrameArguments{Ref<Fanout>(this), passed()}; }, outlet);
+      activity->run(std::apply(invoke, std::move(activity->arguments.values)));
     } else {
       auto values = passed();
       outlet([&]() -> decltype(auto) { return std::apply(invoke, std::move(values)); });
     }
   }
 
-  KeptBody viewed_;
+  OwnedBody viewed_;
   Op op_;
   std::tuple<Holder<P>...> values_;
 };
 
 template <class T, auto M, class Op, class Type = decltype(M)>
 struct FanoutEntry {
-  static Fanout* open(const KeptBody& arguments) {
+  static Fanout* open(const OwnedBody& arguments) {
     const Body body = arguments.view();
     BodyReader reader(body, false);
     return new MethodFanout<T, M, Op>(arguments, reader);
   }
 
   using Label = Named<M>;
-  static constexpr Handler::Run run = nullptr;
+  static constexpr HandlerKind kind = HandlerKind::fanout;
   static constexpr OpenFanout table = &open;
 };
 
 /// Converts `args` to the parameters' types, and packs them after `first`.
 template <class... P, class... Args>
-KeptBody pack_for(Types<P...> /*parameters*/, const auto& first, Args&&... args) {
+OwnedBody pack_for(Types<P...> /*parameters*/, const auto& first, Args&&... args) {
   return pack_body(first, stage<P>(std::forward<Args>(args))...);
 }
 
@@ -217,7 +219,7 @@ const Handler& constructor_of() {
 }
 
 template <class... Args>
-KeptBody pack_construction(Args&&... args) {
+OwnedBody pack_construction(Args&&... args) {
   return pack_body(stage<ConstructorWire<Args>>(std::forward<Args>(args))...);
 }
 

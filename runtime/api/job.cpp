@@ -1,10 +1,10 @@
 // Builds a process's PEs, and runs them.
 #include "amulet/runtime/api/job.hpp"
 
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/objects/migration.hpp"
 #include "amulet/runtime/scheduler/message_log.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "amulet/runtime/api/settings.hpp"
-#include "amulet/runtime/scheduler/shutdown.hpp"
+#include "amulet/runtime/control/shutdown.hpp"
 
 namespace amulet::detail {
 

@@ -94,7 +94,7 @@ class Many {
   template <class Result, auto M, class Op, class... Args>
   Future<Result> gather(const char* verb, const Op& op, Args&&... args) const {
     const Handler& method = handler_of<FanoutEntry<T, M, Op>>;
-    KeptBody arguments = pack_for(ParametersOf<M>{}, op, std::forward<Args>(args)...);
+    OwnedBody arguments = pack_for(ParametersOf<M>{}, op, std::forward<Args>(args)...);
     auto [future, reply] = expect<Result>(verb, &method);
     self().dispatch(method, std::move(arguments), reply);
     return std::move(future);

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "amulet/runtime/collectives/fanout.hpp"
-#include "amulet/runtime/scheduler/reply.hpp"
-#include "amulet/runtime/scheduler/task.hpp"
+#include "amulet/runtime/messages/reply.hpp"
+#include "amulet/runtime/tasks/task.hpp"
 
 namespace amulet::detail {
 
@@ -45,9 +45,9 @@ struct ToAnswers {
     try {
       if constexpr (std::is_same_v<Op, Completion>) {
         static_cast<void>(produce());
-        ++answers.harvest.count;
+        ++answers.gathered.count;
       } else {
-        answers.harvest.add(op, to_wire<Result>(produce()));
+        answers.gathered.add(op, to_wire<Result>(produce()));
       }
     } catch (...) {
       answers.add_failure(explain_thrown());
@@ -61,14 +61,14 @@ struct ToAnswers {
 };
 
 /// A coroutine method, with whatever its parameters refer to.
-template <class R, class Kept, class Outlet>
+template <class R, class FrameArguments, class Outlet>
 class MethodActivity final : public TaskActivity<R> {
  public:
   /// `keep` builds the arguments in place.
-  MethodActivity(const auto& keep, const Outlet& outlet) : kept(keep()), outlet_(outlet) {}
+  MethodActivity(const auto& keep, const Outlet& outlet) : arguments(keep()), outlet_(outlet) {}
   ~MethodActivity() override { this->drop_frame(); }
 
-  Kept kept;
+  FrameArguments arguments;
 
  private:
   void deliver_result() override {

@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "amulet/runtime/scheduler/output.hpp"
+#include "amulet/runtime/control/output.hpp"
 
 namespace amulet {
 

@@ -79,7 +79,7 @@ class Section : public detail::Many<T, Section<T>> {
  private:
   friend detail::Many<T, Section>;
 
-  void dispatch(const detail::Handler& method, detail::KeptBody arguments,
+  void dispatch(const detail::Handler& method, detail::OwnedBody arguments,
                 const detail::Reply& reply) const {
     detail::multicast(id_, members_.shared(), this->handling_, method, std::move(arguments), reply);
   }

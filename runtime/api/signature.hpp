@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "amulet/runtime/collectives/operations.hpp"
+#include "amulet/runtime/messages/arguments.hpp"
 #include "amulet/runtime/objects/inbox.hpp"
 #include "amulet/runtime/objects/object_class.hpp"
-#include "amulet/runtime/scheduler/arguments.hpp"
-#include "amulet/runtime/scheduler/task.hpp"
+#include "amulet/runtime/tasks/task.hpp"
 
 namespace amulet::detail {
 
@@ -56,7 +56,7 @@ inline constexpr bool is_inbox = std::is_member_object_pointer_v<decltype(M)>;
 template <auto M, class T, class... Values>
 decltype(auto) invoke_method(T& instance, Values&&... values) {
   if constexpr (is_inbox<M>) {
-    mailroom_of(instance.*M).put(std::forward<Values>(values)...);
+    store_of(instance.*M).put(std::forward<Values>(values)...);
   } else {
     return (instance.*M)(std::forward<Values>(values)...);
   }

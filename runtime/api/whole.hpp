@@ -110,7 +110,7 @@ class WholeProxy : public Many<T, Self> {
 
   const Self& self() const { return static_cast<const Self&>(*this); }
 
-  void dispatch(const Handler& method, KeptBody arguments, const Reply& reply) const {
+  void dispatch(const Handler& method, OwnedBody arguments, const Reply& reply) const {
     detail::broadcast(identity_.id, this->handling_, method, std::move(arguments), reply);
   }
 };

@@ -8,7 +8,7 @@
 
 #include "amulet/runtime/balance/balancers.hpp"
 #include "amulet/runtime/scheduler/extension.hpp"
-#include "amulet/runtime/scheduler/future.hpp"
+#include "amulet/runtime/tasks/future.hpp"
 
 namespace amulet {
 

@@ -6,9 +6,9 @@
 #include <limits>
 #include <map>
 
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/migration.hpp"
 #include "amulet/runtime/scheduler/figures.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
 namespace {

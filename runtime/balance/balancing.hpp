@@ -20,8 +20,8 @@
 #include "amulet/runtime/balance/balance.hpp"
 #include "amulet/runtime/balance/meter.hpp"
 #include "amulet/runtime/balance/plan.hpp"
-#include "amulet/runtime/scheduler/pe_tree.hpp"
-#include "amulet/runtime/scheduler/reply.hpp"
+#include "amulet/runtime/control/pe_tree.hpp"
+#include "amulet/runtime/messages/reply.hpp"
 
 namespace amulet::detail {
 

@@ -46,38 +46,38 @@ class Shedding {
         stocks_(layout.num_pes()),
         light_stock_(layout.num_pes()),
         takers_(rank_by_room(layout)),
-        donors_(layout.num_pes()) {
+        victims_(layout.num_pes()) {
     for (const std::size_t object : layout.worth_moving()) {
       const double load = layout.load_of(object);
       stocks_[layout.pe_of(object)].emplace(load, object);
       if (load <= light_) light_stock_[layout.pe_of(object)] += load;
     }
-    for (int pe = 0; pe < layout.num_pes(); ++pe) donors_.set(pe, layout.time_of(pe));
+    for (int pe = 0; pe < layout.num_pes(); ++pe) victims_.set(pe, layout.time_of(pe));
   }
 
   void run() {
-    while (!donors_.empty() && room_on(donors_.highest()) < 0) {
-      if (!relieve(donors_.highest())) donors_.remove(donors_.highest());
+    while (!victims_.empty() && room_on(victims_.highest()) < 0) {
+      if (!relieve(victims_.highest())) victims_.remove(victims_.highest());
     }
   }
 
  private:
   /// A PE's objects that have not moved yet, by load.
-  using Stock = std::set<std::pair<double, std::size_t>>;
+  using SeedDeque = std::set<std::pair<double, std::size_t>>;
 
   double room_on(int pe) const { return layout_.room_on(pe, tolerance_); }
 
   /// Returns whether it found a move.
-  bool relieve(int donor) {
+  bool relieve(int victim) {
     // The roomiest often hold only heavy objects, so the search must reach well past them.
     constexpr int kTakersToAsk = 1024;
     constexpr double kLeastGain = 0.01;
-    const Stock& stock = stocks_[donor];
+    const SeedDeque& stock = stocks_[victim];
     const int roomiest = takers_.highest();
-    if (stock.empty() || donor == roomiest) return false;
+    if (stock.empty() || victim == roomiest) return false;
 
     // The lightest object that ends the excess, or else the heaviest that fits.
-    const auto enough = stock.lower_bound({-room_on(donor), 0});
+    const auto enough = stock.lower_bound({-room_on(victim), 0});
     if (enough != stock.end() && enough->first <= room_on(roomiest)) return give(enough, roomiest);
     const auto too_heavy = stock.upper_bound({room_on(roomiest), SIZE_MAX});
     if (too_heavy != stock.begin()) return give(std::prev(too_heavy), roomiest);
@@ -90,18 +90,18 @@ class Shedding {
       if (lightest <= room_on(taker) + light_stock_[taker]) return give(stock.begin(), taker);
     }
     const double taker_time = layout_.time_of(roomiest) + lightest / layout_.speed_of(roomiest);
-    return taker_time < layout_.time_of(donor) - kLeastGain * layout_.ideal() &&
+    return taker_time < layout_.time_of(victim) - kLeastGain * layout_.ideal() &&
            give(stock.begin(), roomiest);
   }
 
-  bool give(Stock::const_iterator gift, int taker) {
+  bool give(SeedDeque::const_iterator gift, int taker) {
     const auto [load, object] = *gift;
-    const int donor = layout_.pe_of(object);
-    stocks_[donor].erase(gift);
-    if (load <= light_) light_stock_[donor] -= load;
+    const int victim = layout_.pe_of(object);
+    stocks_[victim].erase(gift);
+    if (load <= light_) light_stock_[victim] -= load;
     layout_.move(object, taker);
-    for (const int pe : {donor, taker}) {
-      donors_.set(pe, layout_.time_of(pe));
+    for (const int pe : {victim, taker}) {
+      victims_.set(pe, layout_.time_of(pe));
       takers_.set(pe, layout_.room_on(pe));
     }
     return true;
@@ -110,10 +110,10 @@ class Shedding {
   Layout& layout_;
   double tolerance_;
   double light_;  ///< Some PE is always under the ideal, so a load up to this fits somewhere.
-  std::vector<Stock> stocks_;
+  std::vector<SeedDeque> stocks_;
   std::vector<double> light_stock_;
   Ranking takers_;
-  Ranking donors_;
+  Ranking victims_;
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ constexpr std::size_t kMostTalks = std::size_t{1} << 20;
 std::uint64_t number_of(const Key& key) { return key.is_number() ? key.number() : hash_value(key); }
 
 bool holds_elements(const Collection& collection) {
-  return collection.blueprint.kind == CollectionKind::array;
+  return collection.spec.kind == CollectionKind::array;
 }
 
 std::uint64_t name_at(const Collection& collection, const Key& key) {

@@ -11,7 +11,7 @@
 
 #include "amulet/pup/error.hpp"
 #include "amulet/runtime/balance/layout.hpp"
-#include "amulet/runtime/scheduler/handlers.hpp"
+#include "amulet/runtime/messages/handlers.hpp"
 
 namespace amulet::detail {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "amulet/pup/pup.hpp"
 #include "amulet/runtime/scheduler/extension.hpp"
-#include "amulet/runtime/scheduler/task.hpp"
+#include "amulet/runtime/tasks/task.hpp"
 
 namespace amulet {
 namespace detail {

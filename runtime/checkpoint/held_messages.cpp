@@ -22,13 +22,13 @@ stored::Message store_held(const Collection& collection, const Key& key, const M
     method = multicast->method;
     record.verb =
         multicast->wants_result ? stored::Message::section_call : stored::Message::section_send;
-  } else if (method->run != &deliver) {
+  } else if (method->kind == HandlerKind::wrapper) {
     throw Error(
         fmt::format("{} does not exist, and the message that waits for it ({}) cannot be saved",
                     collection.name_of(key), method->name()));
-  } else if (method->name() == "Destroy") {
+  } else if (method->kind == HandlerKind::destroy) {
     return {.verb = stored::Message::destroy};
-  } else if (method->as<Method>().bounce != nullptr) {
+  } else if (method->kind == HandlerKind::call) {
     record.verb = stored::Message::call;
     stored::Octets& bytes = record.arguments.bytes;
     bytes.erase(bytes.begin(), bytes.begin() + sizeof(Reply));
@@ -58,7 +58,7 @@ void send_again(const Collection& collection, const Key& key, stored::Message re
     const stored::Octets front = pack(reply);
     record.arguments.bytes.insert(record.arguments.bytes.begin(), front.begin(), front.end());
   }
-  KeptBody body = body_of(record.arguments);
+  OwnedBody body = body_of(record.arguments);
   if (record.verb == stored::Message::send || record.verb == stored::Message::call) {
     return MethodCall{address, method}.send(body.view());
   }

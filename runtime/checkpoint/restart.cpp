@@ -12,9 +12,9 @@
 
 #include "amulet/runtime/checkpoint/checkpoint.hpp"
 #include "amulet/runtime/checkpoint/folder.hpp"
+#include "amulet/runtime/control/shutdown.hpp"
+#include "amulet/runtime/messages/reply.hpp"
 #include "amulet/runtime/objects/collections.hpp"
-#include "amulet/runtime/scheduler/reply.hpp"
-#include "amulet/runtime/scheduler/shutdown.hpp"
 
 namespace amulet::detail {
 namespace {

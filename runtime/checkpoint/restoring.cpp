@@ -17,8 +17,8 @@
 #include "amulet/runtime/checkpoint/steps.hpp"
 #include "amulet/runtime/checkpoint/translation.hpp"
 #include "amulet/runtime/collectives/collectives.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
-#include "amulet/runtime/scheduler/quiescence.hpp"
+#include "amulet/runtime/control/quiescence.hpp"
+#include "amulet/runtime/messages/post.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -54,16 +54,16 @@ class Restoration final : public Service {
     plan_ = std::move(plan);
     std::map<std::uint64_t, std::uint64_t> first_of_family;
     for (const auto& [id, record] : plan_.manifest.collections) {
-      Blueprint blueprint = blueprint_of(id, record, pe_.num_pes);
-      if (blueprint.kind == CollectionKind::chares) continue;
+      CollectionSpec spec = spec_of(id, record, pe_.num_pes);
+      if (spec.kind == CollectionKind::chares) continue;
       const auto [first, is_first] = first_of_family.try_emplace(record.family, id);
-      if (!is_first) blueprint.bound_to = first->second;
-      Collection& collection = all_.add(std::move(blueprint));
+      if (!is_first) spec.bound_to = first->second;
+      Collection& collection = all_.add(std::move(spec));
       collection.membership = std::make_unique<Collectives>(collection, 0);
       const std::uint64_t count =
           collection.shape ? collection.shape.count() : branches(record).now;
       collection.expect(collection.locations->placement->share_of(pe_.rank, count));
-      if (collection.blueprint.root == pe_.rank) book_members(collection, record);
+      if (collection.spec.root == pe_.rank) book_members(collection, record);
     }
     all_.end_inheritance();
   }
@@ -108,7 +108,7 @@ class Restoration final : public Service {
 
   void finish() {
     for (const auto& [id, record] : std::exchange(plan_, {}).manifest.collections) {
-      if (record.destroyed && all_.find(id)->blueprint.root == pe_.rank) destroy_collection(id);
+      if (record.destroyed && all_.find(id)->spec.root == pe_.rank) destroy_collection(id);
     }
   }
 
@@ -197,7 +197,7 @@ class Restoration final : public Service {
       return assign(pe_.rank, true);
     }
     const Collection& collection = *all_.find(entry.collection);
-    if (entry.kind != stored::Entry::object) return assign(collection.blueprint.root, true);
+    if (entry.kind != stored::Entry::object) return assign(collection.spec.root, true);
     const Branches count = branches(record_of(collection.id));
     if (count.now != 0) {
       const std::uint64_t saved = collection.type.replicated ? 1 : count.before;
@@ -271,15 +271,15 @@ class Restoration final : public Service {
     }
     stored::Round round;
     unpacker | round;
-    Terms terms{{}, 0, {unpack<Target>(round.callback), round.allreduce}};
-    Harvest values{.error = round.error};
+    RoundSignature signature{{}, 0, {unpack<Target>(round.callback), round.allreduce}};
+    PartialResult values{.error = round.error};
     if (!round.operation.empty()) {
-      const Handler& operation = handler_named(Role::operation, round.operation);
-      terms.kind_key = operation.key;
+      const Handler& operation = handler_named(HandlerKind::operation, round.operation);
+      signature.kind_key = operation.key;
       values.partial = operation.as<ReadPartial>()(unpacker);
     }
     unpacker.expect_end();
-    contributions.resume(round.number - record_of(collection.id).first_round, terms,
+    contributions.resume(round.number - record_of(collection.id).first_round, signature,
                          std::move(values));
   }
 

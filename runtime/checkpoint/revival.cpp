@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include "amulet/runtime/checkpoint/translation.hpp"
-#include "amulet/runtime/objects/nursery.hpp"
+#include "amulet/runtime/objects/object_builder.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -15,11 +15,11 @@ constexpr std::uint64_t kOldBranch = std::uint64_t{1} << 32;
 Object& make_blank(Collection& collection, const Key& key, std::uint64_t next_round) {
   if (!collection.type.can_travel()) throw Error("its class has no pup");
   if (collection.find(key) != nullptr) throw Error("it was inserted during the restore");
-  Nursery nursery(collection, key, {.contributions = {.next = next_round}}, nullptr);
-  collection.type.blank(nursery.next());
-  nursery.next();
-  Object& object = *nursery.newborn();
-  if (object.standing.contributions.next != next_round) {
+  ObjectBuilder builder(collection, key, {.contributions = {.next = next_round}}, nullptr);
+  collection.type.blank(builder.next());
+  builder.next();
+  Object& object = *builder.constructed();
+  if (object.position.contributions.next != next_round) {
     throw Error("its default constructor contributes, and that also runs when it is restored");
   }
   return object;

@@ -12,8 +12,8 @@
 #include "amulet/runtime/checkpoint/steps.hpp"
 #include "amulet/runtime/checkpoint/translation.hpp"
 #include "amulet/runtime/collectives/collectives.hpp"
-#include "amulet/runtime/scheduler/quiescence.hpp"
-#include "amulet/runtime/scheduler/shutdown.hpp"
+#include "amulet/runtime/control/quiescence.hpp"
+#include "amulet/runtime/control/shutdown.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -30,13 +30,13 @@ class PartWriter {
                               collection.name_of(collection.residents().front()->key)));
     }
     for (Object* object : collection.residents()) {
-      ++report.manifest.members[collection.id][object->standing.contributions.next];
+      ++report.manifest.members[collection.id][object->position.contributions.next];
       if (!collection.type.replicated || pe_.rank == 0) save_object(collection, *object);
     }
     if (collection.membership) save_rounds(collection);
     save_messages(collection);
     // Lone chares have no root, and their class matters only while something is left of them.
-    if (collection.membership ? collection.blueprint.root == pe_.rank : index_.size() != before) {
+    if (collection.membership ? collection.spec.root == pe_.rank : index_.size() != before) {
       report.manifest.collections.emplace(collection.id, to_stored(collection));
     }
   }
@@ -74,7 +74,7 @@ class PartWriter {
     Sizer mail;
     for (Attachment* inbox : inboxes) inbox->carry(mail);
     if (mail.size() == inboxes.size() * sizeof(std::uint64_t)) inboxes.clear();  // Only counts.
-    stored::Object record{.next_round = object.standing.contributions.next,
+    stored::Object record{.next_round = object.position.contributions.next,
                           .inboxes = static_cast<std::uint32_t>(inboxes.size())};
     if (object.rare != nullptr) {
       record.load = object.rare->settings.load.value_or(record.load);
@@ -94,12 +94,12 @@ class PartWriter {
   void save_rounds(const Collection& collection) {
     const Contributions& contributions = collectives_of(collection).contributions;
     for (const Round* round : contributions.open_rounds()) {
-      const Partial* partial = round->harvest.partial.get();
+      const Partial* partial = round->gathered.partial.get();
       const stored::Round record{round->number,
                                  partial != nullptr ? stored_name(partial->kind) : std::string(),
-                                 round->terms->recipient.members,
-                                 pack(round->terms->recipient.callback), round->harvest.error};
-      if (partial == nullptr && round->terms->kind_key != 0) continue;
+                                 round->signature->recipient.members,
+                                 pack(round->signature->recipient.callback), round->gathered.error};
+      if (partial == nullptr && round->signature->kind_key != 0) continue;
       add(stored::Entry::round, collection.id, {}, [&](Packer& packer) {
         packer | record;
         if (partial != nullptr) partial->write(packer);
@@ -113,7 +113,7 @@ class PartWriter {
 
   void save_messages(const Collection& collection) {
     for (const auto& [key, letters] : collection.locations->held()) {
-      for (const Letter& letter : letters) {
+      for (const OwnedMessage& letter : letters) {
         const Message& message = letter.message();
         if (message.target != collection.id || Contributions::carries_result(message)) continue;
         const auto saves_it = [&](const SavedLayer& layer) { return layer.saves_held(message); };

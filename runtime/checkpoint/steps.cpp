@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "amulet/runtime/scheduler/pe_tree.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
-#include "amulet/runtime/scheduler/reply.hpp"
+#include "amulet/runtime/control/pe_tree.hpp"
+#include "amulet/runtime/messages/post.hpp"
+#include "amulet/runtime/messages/reply.hpp"
 
 namespace amulet::detail {
 namespace {

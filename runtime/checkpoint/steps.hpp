@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "amulet/runtime/checkpoint/format.hpp"
-#include "amulet/runtime/scheduler/handlers.hpp"
-#include "amulet/runtime/scheduler/task.hpp"
+#include "amulet/runtime/messages/handlers.hpp"
+#include "amulet/runtime/tasks/task.hpp"
 
 namespace amulet::detail {
 
@@ -28,7 +28,7 @@ using Step = void (*)(Pe&, Bytes order, StepReport&);
 template <Step Function>
 struct StepEntry {
   using Label = Named<Function>;
-  static constexpr Handler::Run run = nullptr;
+  static constexpr HandlerKind kind = HandlerKind::runtime;
   static constexpr Step table = Function;
 };
 

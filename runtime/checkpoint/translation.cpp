@@ -15,14 +15,6 @@
 namespace amulet::detail {
 namespace {
 
-struct RoleWords {
-  std::string_view entry;  ///< The template whose instances have the role. It is never stored.
-  std::string_view noun;
-};
-constexpr std::array<RoleWords, 3> kRoles{{{"amulet::detail::ClassEntry<", "class"},
-                                           {"amulet::detail::UserMap<", "map and index type"},
-                                           {"amulet::detail::FoldEntry<", "operation and type"}}};
-
 constexpr std::array<std::pair<MapKind, std::string_view>, 7> kMapNames{{
     {MapKind::automatic, "default"},
     {MapKind::block, "block"},
@@ -37,17 +29,20 @@ constexpr std::array<std::pair<MapKind, std::string_view>, 7> kMapNames{{
 constexpr std::array kCollectionKinds{CollectionKind::array, CollectionKind::group,
                                       CollectionKind::node_group, CollectionKind::chares};
 
-using NamedHandlers = std::multimap<std::string, const Handler*>;
+/// What errors call a kind of handler that checkpoints store by name. Empty for the other kinds.
+std::string_view noun_of(HandlerKind kind) {
+  if (kind == HandlerKind::object_class) return "class";
+  if (kind == HandlerKind::map) return "map and index type";
+  return kind == HandlerKind::operation ? "operation and type" : "";
+}
 
-std::array<NamedHandlers, kRoles.size()> name_handlers() {
-  std::array<NamedHandlers, kRoles.size()> named;
+using NamedHandlers = std::map<HandlerKind, std::multimap<std::string, const Handler*>>;
+
+NamedHandlers name_handlers() {
+  NamedHandlers named{
+      {HandlerKind::object_class, {}}, {HandlerKind::map, {}}, {HandlerKind::operation, {}}};
   for (const Handler* handler : all_handlers()) {
-    const std::string identity = demangle(handler->identity->name());
-    for (std::size_t role = 0; role < kRoles.size(); ++role) {
-      if (identity.starts_with(kRoles[role].entry)) {
-        named[role].emplace(stored_name(*handler), handler);
-      }
-    }
+    if (named.contains(handler->kind)) named[handler->kind].emplace(stored_name(*handler), handler);
   }
   return named;
 }
@@ -63,21 +58,12 @@ SharedBytes copy_of(const stored::Octets& octets) {
 
 /// The arguments of its template, with the runtime's own types called as users know them.
 std::string stored_name(const Handler& handler) {
-  const auto name_of = [](const auto& operation) { return demangle(typeid(operation).name()); };
-  static const std::vector<std::pair<std::string, std::string_view>> spellings{
-      {name_of(op::sum), "op::sum"},
-      {name_of(op::product), "op::product"},
-      {name_of(op::min), "op::min"},
-      {name_of(op::max), "op::max"},
-      {name_of(op::logical_and), "op::logical_and"},
-      {name_of(op::logical_or), "op::logical_or"},
-      {name_of(op::bit_and), "op::bit_and"},
-      {name_of(op::bit_or), "op::bit_or"},
-      {name_of(op::bit_xor), "op::bit_xor"},
-      {name_of(op::concat), "op::concat"},
-      {name_of(op::exact_sum), "op::exact_sum"},
-      {"amulet::detail::SharedCopy<", "amulet::Shared<"},
-      {"[abi:cxx11]", ""}};
+  static const auto spellings = [] {
+    auto all = operation_spellings();
+    all.insert(all.end(),
+               {{"amulet::detail::SharedCopy<", "amulet::Shared<"}, {"[abi:cxx11]", ""}});
+    return all;
+  }();
   std::string name = demangle(handler.identity->name());
   name.pop_back();
   name.erase(0, name.find('<') + 1);
@@ -89,10 +75,10 @@ std::string stored_name(const Handler& handler) {
   return name;
 }
 
-const Handler& handler_named(Role role, const std::string& name) {
+const Handler& handler_named(HandlerKind kind, const std::string& name) {
   static const auto all = name_handlers();
-  const NamedHandlers& named = all[static_cast<std::size_t>(role)];
-  const std::string_view noun = kRoles[static_cast<std::size_t>(role)].noun;
+  const auto& named = all.at(kind);
+  const std::string_view noun = noun_of(kind);
   if (named.count(name) == 1) return *named.find(name)->second;
   if (named.contains(name)) {
     throw Error(fmt::format("this program has more than one {} called {}; rename one", noun, name));
@@ -102,52 +88,53 @@ const Handler& handler_named(Role role, const std::string& name) {
 }
 
 stored::Collection to_stored(const Collection& collection) {
-  const Blueprint& blueprint = collection.blueprint;
-  const auto name_for = [](Role role, std::uint64_t key) {
+  const CollectionSpec& spec = collection.spec;
+  const auto name_for = [](HandlerKind kind, std::uint64_t key) {
     std::string name = stored_name(handler_with_key(key));
-    handler_named(role, name);  // Better to fail now than at the restart.
+    handler_named(kind, name);  // Better to fail now than at the restart.
     return name;
   };
   stored::Collection record;
-  record.kind = std::ranges::find(kCollectionKinds, blueprint.kind) - kCollectionKinds.begin();
-  record.class_name = name_for(Role::object_class, blueprint.class_key);
-  if (blueprint.shape) record.extents = blueprint.shape.extents();
+  record.kind = std::ranges::find(kCollectionKinds, spec.kind) - kCollectionKinds.begin();
+  record.class_name = name_for(HandlerKind::object_class, spec.class_key);
+  if (spec.shape) record.extents = spec.shape.extents();
   for (const auto& [kind, name] : kMapNames) {
-    if (kind == blueprint.map.kind) record.map = name;
+    if (kind == spec.map.kind) record.map = name;
   }
-  record.map_pe = blueprint.map.pe;
-  if (blueprint.map.kind == MapKind::user) {
-    record.map_name = name_for(Role::map, blueprint.map.user_key);
+  record.map_pe = spec.map.pe;
+  if (spec.map.kind == MapKind::user) {
+    record.map_name = name_for(HandlerKind::map, spec.map.user_key);
   }
-  record.map_value = blueprint.map.value;
+  record.map_value = spec.map.value;
   record.family = collection.locations->id;
-  record.root = blueprint.root;
+  record.root = spec.root;
   if (collection.membership) {
     record.first_round = collectives_of(collection).contributions.settled();
-    record.destroyed = collectives_of(collection).broadcasts.doomed();
+    record.destroyed = collectives_of(collection).broadcasts.being_destroyed();
   }
   return record;
 }
 
-Blueprint blueprint_of(std::uint64_t id, const stored::Collection& collection, int num_pes) {
-  Blueprint blueprint{.id = id,
-                      .class_key = handler_named(Role::object_class, collection.class_name).key,
-                      .kind = kCollectionKinds.at(collection.kind),
-                      .shape = collection.extents.empty() ? Shape() : Shape(collection.extents),
-                      .root = static_cast<int>(collection.root % num_pes)};
+CollectionSpec spec_of(std::uint64_t id, const stored::Collection& collection, int num_pes) {
+  CollectionSpec spec{
+      .id = id,
+      .class_key = handler_named(HandlerKind::object_class, collection.class_name).key,
+      .kind = kCollectionKinds.at(collection.kind),
+      .shape = collection.extents.empty() ? Shape() : Shape(collection.extents),
+      .root = static_cast<int>(collection.root % num_pes)};
   for (const auto& [kind, name] : kMapNames) {
-    if (name == collection.map) blueprint.map.kind = kind;
+    if (name == collection.map) spec.map.kind = kind;
   }
-  blueprint.map.pe = static_cast<int>(collection.map_pe);
-  if (blueprint.map.kind == MapKind::user) {
-    blueprint.map.user_key = handler_named(Role::map, collection.map_name).key;
+  spec.map.pe = static_cast<int>(collection.map_pe);
+  if (spec.map.kind == MapKind::user) {
+    spec.map.user_key = handler_named(HandlerKind::map, collection.map_name).key;
   }
-  blueprint.map.value = collection.map_value;
-  if (blueprint.kind == CollectionKind::chares && id != (blueprint.class_key | kChareBit)) {
+  spec.map.value = collection.map_value;
+  if (spec.kind == CollectionKind::chares && id != (spec.class_key | kChareBit)) {
     throw Error(fmt::format("the chare class {} has moved into or out of an anonymous namespace",
                             collection.class_name));
   }
-  return blueprint;
+  return spec;
 }
 
 void set_key(stored::Entry& entry, const Key& key) {
@@ -167,8 +154,8 @@ stored::Arguments to_stored(const Body& body) {
   return arguments;
 }
 
-KeptBody body_of(const stored::Arguments& arguments) {
-  KeptBody body;
+OwnedBody body_of(const stored::Arguments& arguments) {
+  OwnedBody body;
   body.bytes = copy_of(arguments.bytes);
   for (const stored::Octets& part : arguments.parts) body.parts.push_back(copy_of(part));
   return body;
@@ -178,7 +165,7 @@ std::vector<Attachment*> inboxes_of(const Object& object) {
   std::vector<Attachment*> inboxes;
   if (object.rare == nullptr) return inboxes;
   for (Attachment* each = object.rare->attachments; each != nullptr; each = each->next()) {
-    if (dynamic_cast<Mailroom*>(each) != nullptr) inboxes.push_back(each);
+    if (dynamic_cast<InboxBase*>(each) != nullptr) inboxes.push_back(each);
   }
   std::ranges::reverse(inboxes);
   return inboxes;

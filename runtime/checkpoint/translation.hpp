@@ -10,22 +10,20 @@
 
 namespace amulet::detail {
 
-/// The handlers that a checkpoint finds by the names of the user's types.
-enum class Role : std::uint8_t { object_class, map, operation };
-
+/// A checkpoint finds classes, maps and operations by the names of the user's types.
 std::string stored_name(const Handler& handler);
 /// Throws if this program has none, or two.
-const Handler& handler_named(Role role, const std::string& name);
+const Handler& handler_named(HandlerKind kind, const std::string& name);
 
 stored::Collection to_stored(const Collection& collection);
 /// For a job of `num_pes`. It leaves `bound_to` to the caller.
-Blueprint blueprint_of(std::uint64_t id, const stored::Collection& collection, int num_pes);
+CollectionSpec spec_of(std::uint64_t id, const stored::Collection& collection, int num_pes);
 
 void set_key(stored::Entry& entry, const Key& key);
 Key key_in(const stored::Entry& entry);
 
 stored::Arguments to_stored(const Body& body);
-KeptBody body_of(const stored::Arguments& arguments);
+OwnedBody body_of(const stored::Arguments& arguments);
 
 /// In the order of their declaration.
 std::vector<Attachment*> inboxes_of(const Object& object);

@@ -2,9 +2,9 @@
 #include "amulet/runtime/collectives/broadcasts.hpp"
 
 #include "amulet/runtime/collectives/collectives.hpp"
-#include "amulet/runtime/objects/carrier.hpp"
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
+#include "amulet/runtime/objects/strategy_layer.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -47,7 +47,7 @@ void Broadcasts::note_own(Hold sender, std::size_t bytes, const Receipt& receipt
   pe_.port.charge(own_.back().charge);
 }
 
-void Broadcasts::number(Notice notice, int priority, KeptBody arguments, const Reply& reply,
+void Broadcasts::number(Notice notice, int priority, OwnedBody arguments, const Reply& reply,
                         Route route) {
   notice.number = numbered_++;
   notice.floor = floor_sent_ = floor_;
@@ -56,7 +56,8 @@ void Broadcasts::number(Notice notice, int priority, KeptBody arguments, const R
   if (route && pe_.num_pes > 1) {
     notice.routed = true;
     Remote<&broadcast_down>::post(
-        message, [&](const Message& whole) { carrier_of(pe_).spread(route, whole, {}); }, notice);
+        message, [&](const Message& whole) { strategies_of(pe_).spread(route, whole, {}); },
+        notice);
   } else {
     post_each<&broadcast_down>(pe_, tree_.children, message, notice);
   }
@@ -73,7 +74,7 @@ void Broadcasts::number(Notice notice, int priority, KeptBody arguments, const R
 }
 
 void Broadcasts::receive(const Notice& notice, int priority, const Body& arguments) {
-  KeptBody kept(arguments);
+  OwnedBody kept(arguments);
   const Message message{.target = collection_.id, .priority = priority, .body = kept.view()};
   if (!notice.routed) post_each<&broadcast_down>(pe_, tree_.children, message, notice);
   log(notice, std::move(kept));
@@ -83,17 +84,17 @@ void Broadcasts::receive(const Notice& notice, int priority, const Body& argumen
   pe_.scheduler.soon(freeing_);
 }
 
-void Broadcasts::log(const Notice& notice, KeptBody arguments) {
+void Broadcasts::log(const Notice& notice, OwnedBody arguments) {
   auto added = std::make_unique<Entry>();
   added->payload = {pe_.scheduler.handler(notice.method), std::move(arguments)};
   added->wants_values = notice.wants_values;
   added->own = notice.origin == pe_.rank;
-  if (notice.dooms) {
-    doomed_ = true;
+  if (notice.destroys_collection) {
+    being_destroyed_ = true;
     // No request gets a number after this one, so no sender need stay for one.
     for (Own& unheard : own_) unheard.sender = {};
     // The root must see every resignation, to know that no round of contributions is under way.
-    collectives_of(collection_).contributions.leak();
+    collectives_of(collection_).contributions.flush_reports();
   }
   while (log_.size() <= notice.number - floor_) log_.emplace_back();
   log_[notice.number - floor_] = std::move(added);
@@ -121,8 +122,8 @@ void Broadcasts::serve_round(std::uint64_t number) {
   for (std::size_t i = 0; current.residents != 0 && !pe_.scheduler.halted(); ++i) {
     if (i >= residents.size()) i = 0;
     Object& member = *residents[i];
-    if (member.standing.broadcasts.next != number) continue;
-    if (collection_.all.grant_wishes()) {
+    if (member.position.broadcasts.next != number) continue;
+    if (collection_.all.carry_out_requests()) {
       --i;
     } else {
       run_on(member, current, logged);
@@ -133,14 +134,14 @@ void Broadcasts::serve_round(std::uint64_t number) {
 void Broadcasts::catch_up(const Key& key) {
   while (!pe_.scheduler.halted()) {
     Object* member = collection_.find(key);
-    if (member == nullptr || member->standing.broadcasts.next >= heard()) return;
-    const std::uint64_t number = member->standing.broadcasts.next;
-    if (!collection_.all.grant_wishes()) run_on(*member, round(number), entry(number));
+    if (member == nullptr || member->position.broadcasts.next >= heard()) return;
+    const std::uint64_t number = member->position.broadcasts.next;
+    if (!collection_.all.carry_out_requests()) run_on(*member, round(number), entry(number));
   }
 }
 
 void Broadcasts::run_on(Object& member, Round& round, Entry& entry) {
-  pay(round, member.standing.broadcasts);
+  pay(round, member.position.broadcasts);
   entry.payload.run(pe_, member, entry.wants_values ? &round : nullptr, round.residents == 0);
 }
 
@@ -164,7 +165,7 @@ void Broadcasts::Trimming::run() {
 
 void Broadcasts::fire(Round& round) {
   --unanswered_;
-  if (!round.failed) round.payload.answer(round.harvest, round.reply);
+  if (!round.failed) round.payload.answer(round.gathered, round.reply);
 }
 
 }  // namespace amulet::detail

@@ -19,7 +19,7 @@ class Broadcasts final : public Stream {
     int origin = 0;
     HandlerId method = 0;
     bool wants_values = false;
-    bool dooms = false;   ///< It destroys the collection.
+    bool destroys_collection = false;  ///< It destroys the collection.
     bool routed = false;  ///< A strategy takes it to every PE, so it does not go down the tree.
   };
 
@@ -32,7 +32,7 @@ class Broadcasts final : public Stream {
   void note_own(Hold sender, std::size_t bytes, const Receipt& receipt);
 
   /// At the root: gives a broadcast its number, and sends it on its way.
-  void number(Notice notice, int priority, KeptBody arguments, const Reply& reply, Route route);
+  void number(Notice notice, int priority, OwnedBody arguments, const Reply& reply, Route route);
   std::uint64_t numbered() const { return numbered_; }
 
   void receive(const Notice& notice, int priority, const Body& arguments);
@@ -43,7 +43,7 @@ class Broadcasts final : public Stream {
   void trim(std::uint64_t floor);
 
   /// Whether this PE has heard that the collection is being destroyed.
-  bool doomed() const { return doomed_; }
+  bool being_destroyed() const { return being_destroyed_; }
   /// At the root: whether every broadcast has been taken by all, and answered.
   bool all_done() const { return settled() == numbered_ && unanswered_ == 0; }
 
@@ -61,14 +61,14 @@ class Broadcasts final : public Stream {
     Receipt receipt;
   };
   /// Tells the other PEs of a new floor, unless a broadcast has carried it by the time it runs.
-  struct Trimming final : detail::Chore {
+  struct Trimming final : detail::Deferred {
     explicit Trimming(Broadcasts& owner) : owner(owner) {}
     void run() override;
 
     Broadcasts& owner;
   };
 
-  struct Freeing final : detail::Chore {
+  struct Freeing final : detail::Deferred {
     explicit Freeing(Broadcasts& owner) : owner(owner) {}
     void run() override { owner.trim(floor); }
 
@@ -76,7 +76,7 @@ class Broadcasts final : public Stream {
     std::uint64_t floor = 0;
   };
 
-  void log(const Notice& notice, KeptBody arguments);
+  void log(const Notice& notice, OwnedBody arguments);
   Entry& entry(std::uint64_t number) { return *log_[number - floor_]; }
   void serve_round(std::uint64_t number);
   void run_on(Object& member, Round& round, Entry& entry);
@@ -89,7 +89,7 @@ class Broadcasts final : public Stream {
   std::uint64_t floor_ = 0;
   std::deque<Own> own_;
   Freeing freeing_{*this};
-  bool doomed_ = false;
+  bool being_destroyed_ = false;
 
   // At the root.
   std::uint64_t numbered_ = 0;

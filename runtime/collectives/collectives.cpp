@@ -3,14 +3,14 @@
 
 #include <fmt/core.h>
 
-#include "amulet/runtime/scheduler/post.hpp"
+#include "amulet/runtime/messages/post.hpp"
 
 namespace amulet::detail {
 namespace {
 
 void request_to_root(Pe& pe, const Message& message, Collectives::Request request) {
   if (Collectives* collectives = collectives_for(pe, message)) {
-    collectives->receive(std::move(request), KeptBody(message.body));
+    collectives->receive(std::move(request), OwnedBody(message.body));
   } else if (pe.service<Collections>().was_destroyed(message.target)) {
     Collectives::refuse(request);
   }
@@ -27,7 +27,7 @@ void retire(Pe& pe, const Message& message, std::uint64_t results) {
 }  // namespace
 
 Collectives::Collectives(Collection& collection, std::uint64_t members)
-    : tree(tree_links(collection.pe.topology(), collection.blueprint.root, collection.pe.rank)),
+    : tree(tree_links(collection.pe.topology(), collection.spec.root, collection.pe.rank)),
       broadcasts(collection, tree),
       contributions(collection, tree),
       collection_(collection) {
@@ -36,23 +36,23 @@ Collectives::Collectives(Collection& collection, std::uint64_t members)
   contributions.expect(0, members);
 }
 
-void Collectives::submit(Request request, KeptBody arguments, Hold sender) {
+void Collectives::submit(Request request, OwnedBody arguments, Hold sender) {
   Pe& pe = collection_.pe;
   request.origin = pe.rank;
-  if (broadcasts.doomed()) return refuse(request);
+  if (broadcasts.being_destroyed()) return refuse(request);
   if (request.kind != Request::Kind::insert) {
     broadcasts.note_own(std::move(sender), arguments.view().size(), request.receipt);
   }
   if (tree.parent < 0) return take(request, std::move(arguments));
   request.serial = submitted_++;
   post<&request_to_root>(
-      pe, collection_.blueprint.root,
+      pe, collection_.spec.root,
       {.target = collection_.id, .priority = request.priority, .body = arguments.view()}, request);
 }
 
-void Collectives::receive(Request request, KeptBody arguments) {
+void Collectives::receive(Request request, OwnedBody arguments) {
   Origin& origin = origins_[request.origin];
-  if (request.serial != origin.next && !broadcasts.doomed()) {
+  if (request.serial != origin.next && !broadcasts.being_destroyed()) {
     const std::uint64_t serial = request.serial;
     origin.early.try_emplace(serial, std::move(request), std::move(arguments));
     return;
@@ -63,45 +63,49 @@ void Collectives::receive(Request request, KeptBody arguments) {
   }
 }
 
-void Collectives::take(const Request& request, KeptBody arguments) {
-  if (broadcasts.doomed()) return refuse(request);
+void Collectives::take(const Request& request, OwnedBody arguments) {
+  if (broadcasts.being_destroyed()) return refuse(request);
   if (request.kind == Request::Kind::insert) {
-    const Standing standing{{.next = broadcasts.numbered()}, {.next = contributions.settled()}};
-    broadcasts.expect(standing.broadcasts.next, request.keys.size());
-    contributions.expect(standing.contributions.next, request.keys.size());
-    return insert(request, standing, arguments.view());
+    const CollectivePosition position{{.next = broadcasts.numbered()},
+                                      {.next = contributions.settled()}};
+    broadcasts.expect(position.broadcasts.next, request.keys.size());
+    contributions.expect(position.contributions.next, request.keys.size());
+    return insert(request, position, arguments.view());
   }
-  const bool dooms = request.kind == Request::Kind::doom;
-  broadcasts.number({.origin = request.origin, .method = request.handler, .dooms = dooms},
+  const bool destroys_collection = request.kind == Request::Kind::destroy_collection;
+  broadcasts.number({.origin = request.origin,
+                     .method = request.handler,
+                     .destroys_collection = destroys_collection},
                     request.priority, std::move(arguments), request.reply, request.route);
-  if (!dooms) return;
+  if (!destroys_collection) return;
   for (auto& [pe, origin] : origins_) {
     for (const auto& [serial, early] : std::exchange(origin.early, {})) refuse(early.first);
   }
 }
 
 void Collectives::insert_children(Object& parent, const Request& request, const Body& arguments) {
-  if (broadcasts.doomed()) return refuse(request);
-  const auto child_of = [&](Cursor& cursor) {
-    cursor.births += request.keys.size();
-    return Cursor{.next = cursor.next, .generation = cursor.generation + 1};
+  if (broadcasts.being_destroyed()) return refuse(request);
+  const auto child_of = [&](StreamPosition& cursor) {
+    cursor.inserts += request.keys.size();
+    return StreamPosition{.next = cursor.next, .generation = cursor.generation + 1};
   };
-  Standing& own = parent.standing;
-  const std::uint64_t births = std::max(own.broadcasts.births, own.contributions.births);
-  if (births + request.keys.size() > UINT32_MAX) {
+  CollectivePosition& own = parent.position;
+  const std::uint64_t inserts = std::max(own.broadcasts.inserts, own.contributions.inserts);
+  if (inserts + request.keys.size() > UINT32_MAX) {
     throw Error("one member can insert at most 2^32 - 1 elements between two of its rounds");
   }
   insert(request, {child_of(own.broadcasts), child_of(own.contributions)}, arguments);
 }
 
-void Collectives::insert(const Request& request, const Standing& standing, const Body& arguments) {
-  const Birth birth{standing, request.reply, request.pe, request.handler};
+void Collectives::insert(const Request& request, const CollectivePosition& position,
+                         const Body& arguments) {
+  const Insertion insertion{position, request.reply, request.pe, request.handler};
   for (const Key& key : request.keys) {
-    send_insertion(collection_, key, birth, request.priority, arguments);
+    send_insertion(collection_, key, insertion, request.priority, arguments);
   }
 }
 
-void Collectives::retire_doomed() {
+void Collectives::retire_destroyed() {
   if (retired_ || !broadcasts.all_done() || !contributions.all_done()) return;
   retired_ = true;
   post<&retire>(collection_.pe, collection_.pe.rank, {.target = collection_.id},
@@ -117,23 +121,23 @@ void Collectives::refuse(const Request& request) {
   }
 }
 
-void Collectives::joined(const Standing& standing) {
-  broadcasts.join(standing.broadcasts.next);
-  contributions.join(standing.contributions.next);
+void Collectives::joined(const CollectivePosition& position) {
+  broadcasts.join(position.broadcasts.next);
+  contributions.join(position.contributions.next);
 }
 
-void Collectives::left(const Standing& standing) {
-  broadcasts.leave(standing.broadcasts.next);
-  contributions.leave(standing.contributions.next);
+void Collectives::left(const CollectivePosition& position) {
+  broadcasts.leave(position.broadcasts.next);
+  contributions.leave(position.contributions.next);
 }
 
-void Collectives::resigned(const Standing& standing) {
-  broadcasts.resign(standing.broadcasts);
-  contributions.resign(standing.contributions);
+void Collectives::resigned(const CollectivePosition& position) {
+  broadcasts.resign(position.broadcasts);
+  contributions.resign(position.contributions);
 }
 
 void Collectives::prepare_report() {
-  broadcasts.leak();
+  broadcasts.flush_reports();
   contributions.spread_word();
 }
 

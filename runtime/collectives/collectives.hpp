@@ -17,14 +17,14 @@ class Collectives final : public Membership {
  public:
   /// A broadcast, or an insert from outside the collection.
   struct Request {
-    enum class Kind : std::uint8_t { broadcast, doom, insert };
+    enum class Kind : std::uint8_t { broadcast, destroy_collection, insert };
 
     Kind kind = Kind::broadcast;
     HandlerId handler = 0;  ///< The method or the constructor.
     int priority = 0;
     Reply reply{};
     std::vector<Key> keys{};
-    int pe = Birth::kAnyPe;
+    int pe = Insertion::kAnyPe;
     int origin = 0;
     std::uint64_t serial = 0;  ///< Among its origin's requests.
     Route route{};
@@ -35,8 +35,8 @@ class Collectives final : public Membership {
   Collectives(Collection& collection, std::uint64_t members);
 
   /// Sends `request` to the root, which takes each PE's in order.
-  void submit(Request request, KeptBody arguments, Hold sender = {});
-  void receive(Request request, KeptBody arguments);
+  void submit(Request request, OwnedBody arguments, Hold sender = {});
+  void receive(Request request, OwnedBody arguments);
   /// A member's child starts at that member's next rounds, and is booked with its next payments.
   void insert_children(Object& parent, const Request& request, const Body& arguments);
   /// Tells whoever waits for `request` that its collection is gone.
@@ -44,16 +44,16 @@ class Collectives final : public Membership {
 
   /// At the root: has every PE forget a destroyed collection, once nothing of it is under way.
   void retire_if_done() {
-    if (broadcasts.doomed()) retire_doomed();
+    if (broadcasts.being_destroyed()) retire_destroyed();
   }
 
   Stream& stream(Stream::Kind kind) {
     return kind == Stream::Kind::broadcasts ? static_cast<Stream&>(broadcasts) : contributions;
   }
 
-  void joined(const Standing& standing) override;
-  void left(const Standing& standing) override;
-  void resigned(const Standing& standing) override;
+  void joined(const CollectivePosition& position) override;
+  void left(const CollectivePosition& position) override;
+  void resigned(const CollectivePosition& position) override;
   void catch_up(const Key& key) override { broadcasts.catch_up(key); }
   void prepare_report() override;
   void report(std::vector<std::string>& lines) override { contributions.report(lines); }
@@ -65,12 +65,12 @@ class Collectives final : public Membership {
  private:
   struct Origin {
     std::uint64_t next = 0;
-    std::map<std::uint64_t, std::pair<Request, KeptBody>> early;
+    std::map<std::uint64_t, std::pair<Request, OwnedBody>> early;
   };
 
-  void retire_doomed();
-  void take(const Request& request, KeptBody arguments);
-  void insert(const Request& request, const Standing& standing, const Body& arguments);
+  void retire_destroyed();
+  void take(const Request& request, OwnedBody arguments);
+  void insert(const Request& request, const CollectivePosition& position, const Body& arguments);
 
   Collection& collection_;
   std::uint64_t submitted_ = 0;

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "amulet/runtime/collectives/collectives.hpp"
-#include "amulet/runtime/scheduler/deadlock.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
+#include "amulet/runtime/control/deadlock.hpp"
+#include "amulet/runtime/messages/post.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -59,6 +59,7 @@ struct ReductionResult {
   }
 
   using Label = ReductionResult;
+  static constexpr HandlerKind kind = HandlerKind::wrapper;
   static constexpr Handler::Run run = &deliver;
   static constexpr Method table{};
 };
@@ -68,23 +69,23 @@ struct ReductionResult {
 Contributions::Contributions(Collection& collection, const TreeLinks& tree)
     : Stream(collection, tree, Kind::contributions), children_heard_(tree.children.size()) {}
 
-Harvest& Contributions::open(const Object& member, const Handler* kind,
-                             const Recipient& recipient) {
+PartialResult& Contributions::open(const Object& member, const Handler* kind,
+                                   const Recipient& recipient) {
   if (!recipient.members && recipient.callback.kind == Target::Kind::none) {
     throw Error("contribute was given an empty Callback");
   }
-  Round& next = round(member.standing.contributions.next);
+  Round& next = round(member.position.contributions.next);
   const std::uint64_t kind_key = kind != nullptr ? kind->key : 0;
-  if (!next.terms) {
-    next.terms.reset(new Terms{{}, kind_key, recipient});
-  } else if (next.terms->kind_key != kind_key || next.terms->recipient != recipient) {
-    next.terms->require(kind_key, recipient);
+  if (!next.signature) {
+    next.signature.reset(new RoundSignature{{}, kind_key, recipient});
+  } else if (next.signature->kind_key != kind_key || next.signature->recipient != recipient) {
+    next.signature->require(kind_key, recipient);
   }
-  return next.harvest;
+  return next.gathered;
 }
 
 void Contributions::pay(Object& member, FutureBase* waiter) {
-  Cursor& cursor = member.standing.contributions;
+  StreamPosition& cursor = member.position.contributions;
   if (waiter != nullptr) waiters_.emplace_hint(waiters_.end(), cursor.next, Ref(waiter));
   if (cursor.next >= heard()) hear(cursor.next + 1);
   Stream::pay(round(cursor.next), cursor);
@@ -107,12 +108,12 @@ void Contributions::on_child_closed(int child, std::uint64_t round) {
 }
 
 void Contributions::fire(Round& round) {
-  if (!round.harvest.error.empty()) {
+  if (!round.gathered.error.empty()) {
     throw Error(fmt::format("a reduction over {} failed: {}", collection_.class_entry.name(),
-                            round.harvest.error));
+                            round.gathered.error));
   }
-  KeptBody value = round.harvest.partial ? round.harvest.partial->result() : KeptBody();
-  const Recipient& recipient = round.terms->recipient;
+  OwnedBody value = round.gathered.partial ? round.gathered.partial->result() : OwnedBody();
+  const Recipient& recipient = round.signature->recipient;
   if (recipient.members) return receive_result(results_, round.number, value.view());
   if (recipient.callback.kind != Target::Kind::object) return recipient.callback.fire(value.view());
   deliver_in_turn({recipient.callback, std::move(value)});
@@ -144,7 +145,7 @@ void Contributions::receive_result(std::uint64_t serial, std::uint64_t round, co
   post_each<&allreduce_result>(pe_, tree_.children, {.target = collection_.id, .body = result},
                                serial, round);
   if (serial != results_) {
-    early_results_.emplace(serial, Result{round, KeptBody(result)});
+    early_results_.emplace(serial, Result{round, OwnedBody(result)});
     return;
   }
   hand_out(round, result);
@@ -173,17 +174,18 @@ std::vector<const Round*> Contributions::open_rounds() const {
   for (const std::uint64_t number : numbers()) {
     const Round* each = find(number);
     // What the root was given by `resume` has no count.
-    if (each->terms && (each->harvest.count != 0 || is_root())) open.push_back(each);
+    if (each->signature && (each->gathered.count != 0 || is_root())) open.push_back(each);
   }
   return open;
 }
 
-void Contributions::resume(std::uint64_t number, const Terms& terms, Harvest values) {
+void Contributions::resume(std::uint64_t number, const RoundSignature& signature,
+                           PartialResult values) {
   Round& resumed = round(number);
-  if (resumed.terms) resumed.terms->require(terms.kind_key, terms.recipient);
-  resumed.terms = std::make_unique<Terms>(terms);
+  if (resumed.signature) resumed.signature->require(signature.kind_key, signature.recipient);
+  resumed.signature = std::make_unique<RoundSignature>(signature);
   values.count = 0;
-  resumed.harvest.merge(values);
+  resumed.gathered.merge(values);
   hear(number + 1);
 }
 
@@ -208,7 +210,7 @@ void Contributions::spread_word() {
 
 void Contributions::report(std::vector<std::string>& lines) const {
   for (const Object* member : collection_.residents()) {
-    const std::uint64_t next = member->standing.contributions.next;
+    const std::uint64_t next = member->position.contributions.next;
     if (next >= heard()) continue;
     lines.push_back(report_line(
         collection_.name_of(member->key),
@@ -218,8 +220,8 @@ void Contributions::report(std::vector<std::string>& lines) const {
 
 Contribution::Contribution(Object& member, const Handler* kind, const Recipient& recipient)
     : member_(member),
-      harvest_(&collectives_of(collection_of(member)).contributions.open(member, kind, recipient)) {
-}
+      gathered_(
+          &collectives_of(collection_of(member)).contributions.open(member, kind, recipient)) {}
 
 void Contribution::pay(FutureBase* waiter) const {
   collectives_of(collection_of(member_)).contributions.pay(member_, waiter);

@@ -17,12 +17,12 @@ class Contributions final : public Stream {
   /// A result on its way to one object.
   struct Delivery {
     Target callback;
-    KeptBody value;
+    OwnedBody value;
   };
 
   Contributions(Collection& collection, const TreeLinks& tree);
 
-  Harvest& open(const Object& member, const Handler* kind, const Recipient& recipient);
+  PartialResult& open(const Object& member, const Handler* kind, const Recipient& recipient);
   void pay(Object& member, FutureBase* waiter);
 
   /// `serial` counts the allreduce rounds.
@@ -40,7 +40,7 @@ class Contributions final : public Stream {
   /// The rounds that have values on this PE. When the job is quiet, each value is on one PE.
   std::vector<const Round*> open_rounds() const;
   /// At the root: gives a round values from a checkpoint, whose contributors are not counted.
-  void resume(std::uint64_t number, const Terms& terms, Harvest values);
+  void resume(std::uint64_t number, const RoundSignature& signature, PartialResult values);
   /// At the root: the results that have not reached their objects, oldest first for each.
   std::vector<const Delivery*> undelivered() const;
   /// At the root: sends a result once its object has had the earlier ones.
@@ -55,7 +55,7 @@ class Contributions final : public Stream {
  private:
   struct Result {
     std::uint64_t round;
-    KeptBody value;
+    OwnedBody value;
   };
 
   bool wants_values(const Round& /*round*/) const override { return true; }
@@ -69,7 +69,7 @@ class Contributions final : public Stream {
   std::multimap<std::uint64_t, Ref<FutureBase>> waiters_;
   std::map<std::uint64_t, Result> early_results_;
   std::uint64_t results_ = 0;
-  std::optional<Letter> behind_results_;
+  std::optional<OwnedMessage> behind_results_;
   /// At the root. Messages overtake each other, so an object gets one result at a time.
   std::map<std::pair<std::uint64_t, Key>, std::deque<Delivery>> deliveries_;
 };

@@ -13,11 +13,11 @@ void Payload::run(Pe& pe, Object& object, Answers* answers, bool last) {
   pe.scheduler.leave();
 }
 
-void Payload::answer(Harvest& harvest, const Reply& reply) {
-  if (!harvest.error.empty()) return reply.reject(harvest.error);
-  if (harvest.partial) return reply.deliver(harvest.partial->result().view());
-  if (harvest.count != 0) return reply.deliver({});
-  if (const std::optional<KeptBody> identity = opened().identity()) {
+void Payload::answer(PartialResult& gathered, const Reply& reply) {
+  if (!gathered.error.empty()) return reply.reject(gathered.error);
+  if (gathered.partial) return reply.deliver(gathered.partial->result().view());
+  if (gathered.count != 0) return reply.deliver({});
+  if (const std::optional<OwnedBody> identity = opened().identity()) {
     return reply.deliver(identity->view());
   }
   reply.reject(

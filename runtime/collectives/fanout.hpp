@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "amulet/runtime/collectives/partial.hpp"
+#include "amulet/runtime/messages/reply.hpp"
 #include "amulet/runtime/objects/object.hpp"
-#include "amulet/runtime/scheduler/future.hpp"
-#include "amulet/runtime/scheduler/reply.hpp"
+#include "amulet/runtime/tasks/future.hpp"
 
 namespace amulet::detail {
 
@@ -23,7 +23,7 @@ class Answers {
     if (--running == 0) frames_ended();
   }
 
-  Harvest harvest;
+  PartialResult gathered;
   std::uint64_t running = 0;  ///< Coroutines that have yet to add theirs.
 
  protected:
@@ -39,7 +39,7 @@ class Fanout : public Pooled {
   /// out. If `last`, by-value arguments are moved, and `spent` is set if there are any.
   virtual void run(Object& object, Answers* answers, bool last) = 0;
   /// The result over no members, if there is one.
-  virtual std::optional<KeptBody> identity() const { return KeptBody(); }
+  virtual std::optional<OwnedBody> identity() const { return OwnedBody(); }
 
   void retain() { ++references_; }
   void release() {
@@ -53,13 +53,13 @@ class Fanout : public Pooled {
 };
 
 /// The table of a handler for many targets. `arguments` outlive the call, but not the Fanout.
-using OpenFanout = Fanout* (*)(const KeptBody& arguments);
+using OpenFanout = Fanout* (*)(const OwnedBody& arguments);
 
 /// Arguments that are unpacked when first needed, and again if they have been moved from.
 class Payload {
  public:
   Payload() = default;
-  Payload(const Handler& method, KeptBody arguments)
+  Payload(const Handler& method, OwnedBody arguments)
       : method_(&method), arguments_(std::move(arguments)) {}
 
   const Handler& method() const { return *method_; }
@@ -72,11 +72,11 @@ class Payload {
   /// Runs it as a method of `object`.
   void run(Pe& pe, Object& object, Answers* answers, bool last);
   /// Sends the caller the combined result, the identity or the error.
-  void answer(Harvest& harvest, const Reply& reply);
+  void answer(PartialResult& gathered, const Reply& reply);
 
  private:
   const Handler* method_ = nullptr;
-  KeptBody arguments_;
+  OwnedBody arguments_;
   Ref<Fanout> opened_;
 };
 

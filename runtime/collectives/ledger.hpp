@@ -16,9 +16,9 @@ namespace amulet::detail {
 
 class Ledger {
  public:
-  void pay(const Cursor& cursor, bool takes) {
+  void pay(const StreamPosition& cursor, bool takes) {
     owe(cursor.generation, -1);
-    if (cursor.births != 0) owe(cursor.generation + 1, cursor.births);
+    if (cursor.inserts != 0) owe(cursor.generation + 1, cursor.inserts);
     takers_ += takes ? 1 : 0;
   }
   /// Books members of generation 0.

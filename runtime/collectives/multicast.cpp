@@ -8,11 +8,11 @@
 
 #include "amulet/runtime/collectives/fanout.hpp"
 #include "amulet/runtime/collectives/requests.hpp"
-#include "amulet/runtime/collectives/section_routes.hpp"
-#include "amulet/runtime/objects/carrier.hpp"
+#include "amulet/runtime/collectives/section_plans.hpp"
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/objects/strategy_layer.hpp"
 #include "amulet/runtime/objects/talk.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -24,22 +24,24 @@ struct Call {
 };
 
 /// Names a multicast that travels by a strategy: its caller's PE, and a serial from 1.
-using Journey = std::pair<int, std::uint64_t>;
+using MulticastId = std::pair<int, std::uint64_t>;
 
 /// Combines the answers of this PE and of those that a multicast reached through it.
 class Junctions final : public Service {
  public:
   explicit Junctions(Pe& pe) : pe_(pe) {}
 
-  Journey start() { return {pe_.rank, ++started_}; }
-  void expect(const Journey& journey, const Upstream& upstream) {
-    open_[journey].upstream = upstream;
+  MulticastId start() { return {pe_.rank, ++started_}; }
+  void expect(const MulticastId& multicast_id, const Upstream& upstream) {
+    open_[multicast_id].upstream = upstream;
   }
-  void add(const Journey& journey, const Reply& gatherer, Harvest harvest, int answers);
+  void add(const MulticastId& multicast_id, const Reply& gatherer, PartialResult gathered,
+           int answers);
 
   void prepare_report() override {
-    for (auto& [journey, junction] : open_) {
-      if (junction.harvest.count != 0) emit(junction.gatherer, std::exchange(junction.harvest, {}));
+    for (auto& [multicast_id, junction] : open_) {
+      if (junction.gathered.count != 0)
+        emit(junction.gatherer, std::exchange(junction.gathered, {}));
     }
   }
 
@@ -48,33 +50,35 @@ class Junctions final : public Service {
     Upstream upstream{.answers = 0};
     int answers = 0;
     Reply gatherer;
-    Harvest harvest;
+    PartialResult gathered;
   };
 
   Pe& pe_;
-  std::map<Journey, Junction> open_;
+  std::map<MulticastId, Junction> open_;
   std::uint64_t started_ = 0;
 };
 
-void answers_from_beyond(Pe& pe, const Message& message, const Journey& journey,
+void answers_from_beyond(Pe& pe, const Message& message, const MulticastId& multicast_id,
                          const Reply& gatherer, int answers) {
-  pe.service<Junctions>().add(journey, gatherer, unpack<Harvest>(message.body.bytes), answers);
+  pe.service<Junctions>().add(multicast_id, gatherer, unpack<PartialResult>(message.body.bytes),
+                              answers);
 }
 
-void Junctions::add(const Journey& journey, const Reply& gatherer, Harvest harvest, int answers) {
-  Junction& junction = open_[journey];
+void Junctions::add(const MulticastId& multicast_id, const Reply& gatherer, PartialResult gathered,
+                    int answers) {
+  Junction& junction = open_[multicast_id];
   junction.gatherer = gatherer;
-  junction.harvest.merge(harvest);
+  junction.gathered.merge(gathered);
   junction.answers += answers;
   if (junction.answers != junction.upstream.answers) return;
   if (junction.upstream.pe != Upstream::kCaller) {
     post<&answers_from_beyond>(pe_, junction.upstream.pe,
-                               {.body = pack_body(junction.harvest).view()}, journey, gatherer,
-                               junction.answers);
-  } else if (junction.harvest.count != 0) {
-    emit(gatherer, junction.harvest);
+                               {.body = pack_body(junction.gathered).view()}, multicast_id,
+                               gatherer, junction.answers);
+  } else if (junction.gathered.count != 0) {
+    emit(gatherer, junction.gathered);
   }
-  open_.erase(journey);
+  open_.erase(multicast_id);
 }
 
 /// The caller's side. It is addressed as a future, though nothing awaits it.
@@ -84,20 +88,20 @@ class Gatherer final : public FutureState<void> {
       : FutureState("a section"), payload_(std::move(payload)), reply_(reply), members_(members) {}
 
   void accept(const Body& body, bool /*last_use*/) override {
-    auto some = unpack<Harvest>(body.bytes);
-    harvest_.merge(some);
-    if (harvest_.count == members_) set();
+    auto some = unpack<PartialResult>(body.bytes);
+    gathered_.merge(some);
+    if (gathered_.count == members_) set();
     if (!reply_) return;
-    if (ready() || !harvest_.error.empty())
-      return payload_.answer(harvest_, std::exchange(reply_, {}));
-    awaited_by(reply_)->set_progress(harvest_.count, members_);
+    if (ready() || !gathered_.error.empty())
+      return payload_.answer(gathered_, std::exchange(reply_, {}));
+    awaited_by(reply_)->set_progress(gathered_.count, members_);
   }
 
  private:
   Payload payload_;
   Reply reply_;
   std::uint64_t members_;
-  Harvest harvest_;
+  PartialResult gathered_;
 };
 
 class Visits;
@@ -105,21 +109,21 @@ class Visits;
 /// One multicast's stay on one PE. It ends with the last coroutine that it started.
 class Visit final : public Pooled, public Answers {
  public:
-  Visit(Visits& visits, const Reply& gatherer, Journey journey)
-      : visits_(visits), gatherer_(gatherer), journey_(std::move(journey)) {}
+  Visit(Visits& visits, const Reply& gatherer, MulticastId multicast_id)
+      : visits_(visits), gatherer_(gatherer), multicast_id_(std::move(multicast_id)) {}
 
   void frames_ended() override;
   void add_failure(std::string error) override {
-    emit(gatherer_, Harvest{.count = 1, .partial = {}, .error = std::move(error)});
+    emit(gatherer_, PartialResult{.count = 1, .partial = {}, .error = std::move(error)});
   }
-  void send_harvest() {
-    if (harvest.count != 0) emit(gatherer_, std::exchange(harvest, {}));
+  void send_gathered() {
+    if (gathered.count != 0) emit(gatherer_, std::exchange(gathered, {}));
   }
 
  private:
   Visits& visits_;
   Reply gatherer_;
-  Journey journey_;
+  MulticastId multicast_id_;
 };
 
 class Visits final : public Service {
@@ -127,9 +131,9 @@ class Visits final : public Service {
   explicit Visits(Pe& /*pe*/) {}
 
   /// It counts as running until the caller ends one frame.
-  Visit* begin(const Call& call, const Journey& journey = {}) {
+  Visit* begin(const Call& call, const MulticastId& multicast_id = {}) {
     if (!call.gatherer) return nullptr;
-    auto visit = std::make_unique<Visit>(*this, call.gatherer, journey);
+    auto visit = std::make_unique<Visit>(*this, call.gatherer, multicast_id);
     visit->running = 1;
     Visit* address = visit.get();
     open_.emplace(address, std::move(visit));
@@ -138,7 +142,7 @@ class Visits final : public Service {
   void end(Visit* visit) { open_.erase(visit); }
 
   void prepare_report() override {
-    for (const auto& [address, visit] : open_) visit->send_harvest();
+    for (const auto& [address, visit] : open_) visit->send_gathered();
   }
 
  private:
@@ -146,10 +150,10 @@ class Visits final : public Service {
 };
 
 void Visit::frames_ended() {
-  if (journey_.second == 0) {
-    send_harvest();
+  if (multicast_id_.second == 0) {
+    send_gathered();
   } else {
-    this_pe().service<Junctions>().add(journey_, gatherer_, std::move(harvest), 1);
+    this_pe().service<Junctions>().add(multicast_id_, gatherer_, std::move(gathered), 1);
   }
   visits_.end(this);
 }
@@ -158,7 +162,7 @@ void refuse(const Call& call, std::uint64_t members, const std::string& reason) 
   const std::string error = handler_with_id(call.method).name() + " cannot run: " + reason;
   if (!call.gatherer) throw Error(error);
   redeem(this_pe(), call.receipt, members);
-  emit(call.gatherer, Harvest{.count = members, .partial = {}, .error = error});
+  emit(call.gatherer, PartialResult{.count = members, .partial = {}, .error = error});
 }
 
 /// A multicast on its way to one member that was not where the caller thought.
@@ -169,32 +173,33 @@ struct MulticastToOne {
     if (member == nullptr) return;
     const auto call = unpack<Call>(fields);
     Visit* visit = pe.service<Visits>().begin(call);
-    Payload(handler_with_id(call.method), KeptBody(message.body)).run(pe, *member, visit, true);
+    Payload(handler_with_id(call.method), OwnedBody(message.body)).run(pe, *member, visit, true);
     redeem(pe, call.receipt, 1);
     if (visit != nullptr) visit->end_frame();
   }
   static void bounce(const Message& message, const std::string& reason) {
-    refuse(unpack<Call>(Routing::of(message).rest), 1, reason);
+    refuse(unpack<Call>(Forwarding::of(message).rest), 1, reason);
   }
 
   using Label = MulticastToOne;
+  static constexpr HandlerKind kind = HandlerKind::wrapper;
   static constexpr Handler::Run run = &deliver;
   static constexpr Method table{.bounce = &bounce};
 };
 
 void run_on_members(Pe& pe, Collection* collection, const Message& message, const Call& call,
-                    const Journey& journey, const std::vector<Key>& keys) {
+                    const MulticastId& multicast_id, const std::vector<Key>& keys) {
   auto& all = pe.service<Collections>();
-  Visit* visit = pe.service<Visits>().begin(call, journey);
+  Visit* visit = pe.service<Visits>().begin(call, multicast_id);
   if (collection == nullptr) {
     refuse(call, keys.size(), "its array has been destroyed");
     return visit->end_frame();
   }
-  Payload payload(handler_with_id(call.method), KeptBody(message.body));
+  Payload payload(handler_with_id(call.method), OwnedBody(message.body));
   const auto last = std::find_if(keys.rbegin(), keys.rend(),
                                  [&](const Key& key) { return collection->find(key) != nullptr; });
   for (const Key& key : keys) {
-    all.grant_wishes();
+    all.carry_out_requests();
     if (pe.scheduler.halted()) return;
     if (Object* member = collection->find(key)) {
       payload.run(pe, *member, visit, last != keys.rend() && &key == &*last);
@@ -202,11 +207,12 @@ void run_on_members(Pe& pe, Collection* collection, const Message& message, cons
       continue;
     }
     const Head fields(call);
-    collection->locations->redirect({.handler = handler_of<MulticastToOne>.id,
-                                     .target = message.target,
-                                     .priority = message.priority,
-                                     .body = payload.arguments()},
-                                    {.key = key, .origin = journey.first, .rest = fields.bytes()});
+    collection->locations->redirect(
+        {.handler = handler_of<MulticastToOne>.id,
+         .target = message.target,
+         .priority = message.priority,
+         .body = payload.arguments()},
+        {.key = key, .origin = multicast_id.first, .rest = fields.bytes()});
   }
   if (visit != nullptr) visit->end_frame();
 }
@@ -224,22 +230,22 @@ void routed_multicast_here(Pe& pe, const Message& message) {
   Collection* collection = all.collection_for(message);
   if (collection == nullptr && !all.was_destroyed(message.target)) return;
   Call call;
-  Journey journey;
+  MulticastId multicast_id;
   std::uint64_t plan = 0;
   Upstream upstream;
   Unpacker unpacker(message.head);
-  unpacker | call | journey | plan;
+  unpacker | call | multicast_id | plan;
   if (call.gatherer) unpacker | upstream;
-  const SharedKeys keys = pe.service<SectionRoutes>().members(
-      journey.first, plan, message.head.last(unpacker.remaining()), message);
+  const SharedKeys keys = pe.service<SectionPlans>().members(
+      multicast_id.first, plan, message.head.last(unpacker.remaining()), message);
   if (!keys) return;
-  if (call.gatherer) pe.service<Junctions>().expect(journey, upstream);
-  run_on_members(pe, collection, message, call, journey, *keys);
+  if (call.gatherer) pe.service<Junctions>().expect(multicast_id, upstream);
+  run_on_members(pe, collection, message, call, multicast_id, *keys);
 }
 
 void send_by_route(Pe& pe, Route route, const Collection& collection, const SharedKeys& keys,
                    const Call& call, Message message) {
-  const SectionRoutes::Plan& plan = pe.service<SectionRoutes>().plan(collection, keys);
+  const SectionPlans::Plan& plan = pe.service<SectionPlans>().plan(collection, keys);
   const Head head(call, pe.service<Junctions>().start(), plan.number);
   message.handler = handler_of<Raw<&routed_multicast_here>>.id;
   message.head = head.bytes();
@@ -247,7 +253,7 @@ void send_by_route(Pe& pe, Route route, const Collection& collection, const Shar
                 .gathers = static_cast<bool>(call.gatherer),
                 .in_round = call.receipt.route != 0};
   if (plan.uses <= 1) spread.notes = plan.notes;
-  carrier_of(pe).spread(route, message, spread);
+  strategies_of(pe).spread(route, message, spread);
 }
 
 void send_to_pes(Pe& pe, const Collection* collection, const std::vector<Key>& keys,
@@ -262,20 +268,20 @@ void send_to_pes(Pe& pe, const Collection* collection, const std::vector<Key>& k
 
 std::optional<HeldMulticast> as_held_multicast(const Message& message) {
   if (message.handler != handler_of<MulticastToOne>.id) return std::nullopt;
-  const auto call = unpack<Call>(Routing::of(message).rest);
+  const auto call = unpack<Call>(Forwarding::of(message).rest);
   return HeldMulticast{&handler_with_id(call.method), static_cast<bool>(call.gatherer),
                        call.receipt};
 }
 
 void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>> keys,
-               const Handling& handling, const Handler& method, KeptBody arguments,
+               const Handling& handling, const Handler& method, OwnedBody arguments,
                const Reply& reply) {
   Pe& pe = this_pe();
   pe.service<TalkTap>().tell(collection, *keys, arguments.view().size());
   Call call{.gatherer = {}, .method = method.id};
   if (collection == 0) throw Error("this proxy is empty: it was never given a collection");
   if (keys->empty()) {
-    Harvest nothing;
+    PartialResult nothing;
     if (reply) Payload(method, std::move(arguments)).answer(nothing, reply);
     return;
   }
@@ -283,8 +289,8 @@ void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>>
     call.gatherer = expect_reply(*new Gatherer({method, arguments}, reply, keys->size()));
     awaited_by(reply)->set_progress(0, keys->size());
   }
-  const Route route = pe.service<Routes>().choose(handling, method);
-  if (route) call.receipt = carrier_of(pe).issue(route, keys->size());
+  const Route route = pe.service<StrategyRoutes>().choose(handling, method);
+  if (route) call.receipt = strategies_of(pe).issue(route, keys->size());
   const std::size_t bytes = sizeof call + arguments.view().size();
   pe.service<Collections>().when_known(
       collection,

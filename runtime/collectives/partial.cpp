@@ -5,38 +5,42 @@
 
 #include <array>
 
-#include "amulet/runtime/scheduler/activity.hpp"
+#include "amulet/pup/type_name.hpp"
+#include "amulet/runtime/tasks/activity.hpp"
 
 namespace amulet::detail {
 namespace {
 
-/// "op::sum of double", from the label "Fold<Sum, double>".
+/// "op::sum of double", from the identity "FoldEntry<Sum, double>".
 std::string describe(const Handler* kind) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kSpellings{{
-      {"Sum", "sum"},
-      {"Product", "product"},
-      {"Extreme<false>", "min"},
-      {"Extreme<true>", "max"},
-      {"Logical<true>", "logical_and"},
-      {"Logical<false>", "logical_or"},
-      {"Bitwise<(char)38>", "bit_and"},
-      {"Bitwise<(char)124>", "bit_or"},
-      {"Bitwise<(char)94>", "bit_xor"},
-      {"Concat", "concat"},
-      {"ExactSum", "exact_sum"},
-  }};
   if (kind == nullptr) return "no value";
-  const std::string label = kind->name();
-  const std::string both = label.substr(label.find('<') + 1, label.size() - label.find('<') - 2);
-  for (const auto& [type, spelling] : kSpellings) {
-    if (both.starts_with(std::string(type) + ", ")) {
-      return fmt::format("op::{} of {}", spelling, both.substr(type.size() + 2));
+  const std::string identity = demangle(kind->identity->name());
+  std::string both = identity.substr(identity.find('<') + 1);
+  both.pop_back();
+  for (const auto& [type, spelling] : operation_spellings()) {
+    if (both.starts_with(type + ", ")) {
+      return fmt::format("{} of {}", spelling, both.substr(type.size() + 2));
     }
   }
   return "<" + both + ">";
 }
 
 }  // namespace
+
+std::vector<std::pair<std::string, std::string_view>> operation_spellings() {
+  const auto name_of = [](const auto& operation) { return demangle(typeid(operation).name()); };
+  return {{name_of(op::sum), "op::sum"},
+          {name_of(op::product), "op::product"},
+          {name_of(op::min), "op::min"},
+          {name_of(op::max), "op::max"},
+          {name_of(op::logical_and), "op::logical_and"},
+          {name_of(op::logical_or), "op::logical_or"},
+          {name_of(op::bit_and), "op::bit_and"},
+          {name_of(op::bit_or), "op::bit_or"},
+          {name_of(op::bit_xor), "op::bit_xor"},
+          {name_of(op::concat), "op::concat"},
+          {name_of(op::exact_sum), "op::exact_sum"}};
+}
 
 void reject_lengths(std::size_t left, std::size_t right) {
   throw Error(fmt::format("a reduction cannot combine a sequence of {} values with one of {}", left,
@@ -48,7 +52,7 @@ void reject_operation(const Handler* first, const Handler* second) {
                           describe(first), describe(second)));
 }
 
-void Harvest::merge(Harvest& other) {
+void PartialResult::merge(PartialResult& other) {
   count += std::exchange(other.count, 0);
   if (error.empty()) error = std::move(other.error);
   if (!other.partial) return;

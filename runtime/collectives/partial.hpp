@@ -12,8 +12,8 @@
 #include "amulet/runtime/collectives/exact_accumulator.hpp"
 #include "amulet/runtime/collectives/operations.hpp"
 #include "amulet/runtime/machine/small_pool.hpp"
-#include "amulet/runtime/scheduler/arguments.hpp"
-#include "amulet/runtime/scheduler/handlers.hpp"
+#include "amulet/runtime/messages/arguments.hpp"
+#include "amulet/runtime/messages/handlers.hpp"
 
 namespace amulet::detail {
 
@@ -27,7 +27,7 @@ class Partial : public Pooled {
   virtual void write(Sizer& sizer) const = 0;
   virtual void write(Packer& packer) const = 0;
   /// The final value, packed as an argument. It uses this up.
-  virtual KeptBody result() = 0;
+  virtual OwnedBody result() = 0;
 
   /// Its table is a ReadPartial.
   const Handler& kind;
@@ -111,7 +111,7 @@ class Fold final : public Partial {
   void merge(Partial& other) override { sum_.merge(op_, static_cast<Fold&>(other).sum_); }
   void write(Sizer& sizer) const override { sizer | op_ | sum_; }
   void write(Packer& packer) const override { packer | op_ | sum_; }
-  KeptBody result() override { return pack_body(stage<V>(sum_.take())); }
+  OwnedBody result() override { return pack_body(stage<V>(sum_.take())); }
 
  private:
   Op op_;
@@ -128,14 +128,17 @@ struct FoldEntry {
   }
 
   using Label = Fold<Op, V>;
-  static constexpr Handler::Run run = nullptr;
+  static constexpr HandlerKind kind = HandlerKind::operation;
   static constexpr ReadPartial table = &read;
 };
+
+/// Each built-in operation's type, demangled, and the name by which users know it.
+std::vector<std::pair<std::string, std::string_view>> operation_spellings();
 
 [[noreturn]] void reject_operation(const Handler* first, const Handler* second);
 
 /// The results of some members.
-struct Harvest {
+struct PartialResult {
   std::uint64_t count = 0;
   std::unique_ptr<Partial> partial;
   std::string error;  ///< The first.
@@ -153,7 +156,7 @@ struct Harvest {
     ++count;
   }
   /// An operation that throws counts as a failure.
-  void merge(Harvest& other);
+  void merge(PartialResult& other);
 
   /// Within one job only: it names the operation by id.
   [[gnu::always_inline]] void pup(auto& p) {

@@ -2,7 +2,7 @@
 #include "amulet/runtime/collectives/requests.hpp"
 
 #include "amulet/runtime/collectives/collectives.hpp"
-#include "amulet/runtime/objects/carrier.hpp"
+#include "amulet/runtime/objects/strategy_layer.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -11,12 +11,12 @@ using Request = Collectives::Request;
 
 Object* running_object(const Pe& pe) { return static_cast<Object*>(pe.scheduler.context().actor); }
 
-void submit(std::uint64_t id, Request request, KeptBody arguments) {
+void submit(std::uint64_t id, Request request, OwnedBody arguments) {
   Pe& pe = this_pe();
   auto& all = pe.service<Collections>();
   Collection* known = all.find(id);
   Object* sender = running_object(pe);
-  const bool numbered_at_once = known != nullptr && known->blueprint.root == pe.rank;
+  const bool numbered_at_once = known != nullptr && known->spec.root == pe.rank;
   const bool may_leave = sender != nullptr && collection_of(*sender).type.can_travel();
   Hold hold = may_leave && !numbered_at_once ? Hold(*sender) : Hold();
   if (known != nullptr) {
@@ -35,30 +35,30 @@ void submit(std::uint64_t id, Request request, KeptBody arguments) {
 
 /// A broadcast of the runtime's own, with no arguments.
 template <class Action>
-struct Errand final : Fanout {
+struct RuntimeBroadcast final : Fanout {
   void run(Object& object, Answers* answers, bool /*last*/) override {
     Action::run(object, *answers);
   }
 };
 
 template <class Action>
-struct ErrandEntry {
-  static Fanout* open(const KeptBody& /*arguments*/) { return new Errand<Action>; }
+struct RuntimeBroadcastEntry {
+  static Fanout* open(const OwnedBody& /*arguments*/) { return new RuntimeBroadcast<Action>; }
 
   using Label = Action;
-  static constexpr Handler::Run run = nullptr;
+  static constexpr HandlerKind kind = HandlerKind::fanout;
   static constexpr OpenFanout table = &open;
 };
 
 struct Ready {
-  static void run(Object& /*object*/, Answers& answers) { ++answers.harvest.count; }
+  static void run(Object& /*object*/, Answers& answers) { ++answers.gathered.count; }
 };
 
 struct DestroyAll {
   static void run(Object& object, Answers& answers) {
     ++answers.running;
-    object.extras().on_death.emplace_back([&answers] {
-      ++answers.harvest.count;
+    object.extras().on_destroyed.emplace_back([&answers] {
+      ++answers.gathered.count;
       answers.end_frame();
     });
     request_destruction(object);
@@ -68,16 +68,16 @@ struct DestroyAll {
 }  // namespace
 
 void broadcast(std::uint64_t collection, const Handling& handling, const Handler& method,
-               KeptBody arguments, const Reply& reply) {
+               OwnedBody arguments, const Reply& reply) {
   Pe& pe = this_pe();
   Request request{.handler = method.id, .priority = handling.priority, .reply = reply};
-  request.route = pe.service<Routes>().choose(handling, method);
-  if (request.route) request.receipt = carrier_of(pe).issue(request.route, 1);
+  request.route = pe.service<StrategyRoutes>().choose(handling, method);
+  if (request.route) request.receipt = strategies_of(pe).issue(request.route, 1);
   submit(collection, std::move(request), std::move(arguments));
 }
 
 Future<void> insert_elements(std::uint64_t collection, std::vector<Key> keys, int pe, int priority,
-                             const Handler& constructor, KeptBody arguments) {
+                             const Handler& constructor, OwnedBody arguments) {
   auto [future, reply] = expect_many("insert", keys.size());
   if (keys.empty()) return std::move(future);
   Request request{Request::Kind::insert, constructor.id, priority, reply, std::move(keys), pe};
@@ -92,15 +92,15 @@ Future<void> insert_elements(std::uint64_t collection, std::vector<Key> keys, in
 
 Future<void> await_members(std::uint64_t collection) {
   auto [future, reply] = expect<void>("ready");
-  broadcast(collection, {}, handler_of<ErrandEntry<Ready>>, {}, reply);
+  broadcast(collection, {}, handler_of<RuntimeBroadcastEntry<Ready>>, {}, reply);
   return std::move(future);
 }
 
 Future<void> destroy_collection(std::uint64_t collection) {
   auto [future, reply] = expect<void>("destroy");
   submit(collection,
-         {.kind = Request::Kind::doom,
-          .handler = handler_of<ErrandEntry<DestroyAll>>.id,
+         {.kind = Request::Kind::destroy_collection,
+          .handler = handler_of<RuntimeBroadcastEntry<DestroyAll>>.id,
           .reply = reply},
          {});
   return std::move(future);

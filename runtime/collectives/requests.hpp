@@ -9,22 +9,22 @@
 
 #include "amulet/runtime/collectives/partial.hpp"
 #include "amulet/runtime/collectives/target.hpp"
-#include "amulet/runtime/objects/blueprint.hpp"
+#include "amulet/runtime/objects/collection_spec.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
 
 namespace amulet::detail {
 
 /// Fills in the blueprint's id and root, and returns the id. Without a constructor it starts empty.
-std::uint64_t create_collection(Blueprint blueprint, const Handler* constructor,
+std::uint64_t create_collection(CollectionSpec spec, const Handler* constructor,
                                 const Body& arguments, int priority);
 
 /// `method`'s table is an OpenFanout. With `reply`, the members' results are gathered for it.
 void broadcast(std::uint64_t collection, const Handling& handling, const Handler& method,
-               KeptBody arguments, const Reply& reply);
+               OwnedBody arguments, const Reply& reply);
 
 /// The same for the members with these keys.
 void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>> keys,
-               const Handling& handling, const Handler& method, KeptBody arguments,
+               const Handling& handling, const Handler& method, OwnedBody arguments,
                const Reply& reply);
 
 /// A section's call that waits at a home for a member that does not exist yet.
@@ -36,9 +36,9 @@ struct HeldMulticast {
 /// Nothing if `message` is anything else.
 std::optional<HeldMulticast> as_held_multicast(const Message& message);
 
-/// `pe` is a PE or Birth::kAnyPe.
+/// `pe` is a PE or Insertion::kAnyPe.
 Future<void> insert_elements(std::uint64_t collection, std::vector<Key> keys, int pe, int priority,
-                             const Handler& constructor, KeptBody arguments);
+                             const Handler& constructor, OwnedBody arguments);
 
 /// Ready when every member that exists now has been constructed.
 Future<void> await_members(std::uint64_t collection);
@@ -59,7 +59,7 @@ class Contribution {
   /// `kind` is that of the value's Partial, or null for no value. Throws on a mismatch.
   Contribution(Object& member, const Handler* kind, const Recipient& recipient);
 
-  Harvest& harvest() const { return *harvest_; }
+  PartialResult& gathered() const { return *gathered_; }
   void pay(FutureBase* waiter = nullptr) const;
   /// For a recipient of `members`.
   template <class V>
@@ -72,7 +72,7 @@ class Contribution {
 
  private:
   Object& member_;
-  Harvest* harvest_;
+  PartialResult* gathered_;
 };
 
 }  // namespace amulet::detail

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "amulet/runtime/collectives/collectives.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
+#include "amulet/runtime/messages/post.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -30,7 +30,7 @@ const Handler* kind_with_key(std::uint64_t key) {
 
 }  // namespace
 
-void Terms::require(std::uint64_t other_kind, const Recipient& other_recipient) const {
+void RoundSignature::require(std::uint64_t other_kind, const Recipient& other_recipient) const {
   if (kind_key != other_kind) reject_operation(kind_with_key(kind_key), kind_with_key(other_kind));
   if (recipient.members != other_recipient.members) {
     throw Error("members gave one round mismatched operations: contribute and allreduce");
@@ -41,12 +41,12 @@ void Terms::require(std::uint64_t other_kind, const Recipient& other_recipient) 
 void Round::frames_ended() { stream.touch(*this); }
 
 void Round::add_failure(std::string error) {
-  ++harvest.count;
-  if (!harvest.error.empty()) return;
-  harvest.error = std::move(error);
+  ++gathered.count;
+  if (!gathered.error.empty()) return;
+  gathered.error = std::move(error);
   const Collection& collection = stream.collection_;
-  post<&member_failed>(stream.pe_, collection.blueprint.root, {.target = collection.id}, number,
-                       harvest.error);
+  post<&member_failed>(stream.pe_, collection.spec.root, {.target = collection.id}, number,
+                       gathered.error);
 }
 
 Stream::Stream(Collection& collection, const TreeLinks& tree, Kind kind)
@@ -103,10 +103,10 @@ void Stream::leave(std::uint64_t next) {
   if (--left.residents == 0 && next < heard_) touch(left);
 }
 
-void Stream::resign(const Cursor& cursor) {
+void Stream::resign(const StreamPosition& cursor) {
   Round& unpaid = round(cursor.next);
   unpaid.ledger.pay(cursor, false);
-  if (cursor.next < closed_ || leaking_) touch(unpaid);
+  if (cursor.next < closed_ || flushing_reports_) touch(unpaid);
 }
 
 void Stream::hear(std::uint64_t count) {
@@ -120,8 +120,8 @@ void Stream::fail(std::uint64_t number, const std::string& error) {
   if (asked != nullptr && !std::exchange(asked->failed, true)) asked->reply.reject(error);
 }
 
-void Stream::leak() {
-  leaking_ = true;
+void Stream::flush_reports() {
+  flushing_reports_ = true;
   for (const std::uint64_t number : numbers()) touch(round(number));
 }
 
@@ -132,16 +132,17 @@ void Stream::add_report(const Report& report, Unpacker& unpacker) {
   unpacker | ledger;
   reported.ledger.add(ledger);
   if (report.has_values) {
-    Harvest harvest;
-    bool has_terms = false;
-    unpacker | harvest | has_terms;
-    if (has_terms) {
-      auto terms = std::make_unique<Terms>();
-      unpacker | *terms;
-      if (reported.terms) reported.terms->require(terms->kind_key, terms->recipient);
-      reported.terms = std::move(terms);
+    PartialResult gathered;
+    bool has_signature = false;
+    unpacker | gathered | has_signature;
+    if (has_signature) {
+      auto signature = std::make_unique<RoundSignature>();
+      unpacker | *signature;
+      if (reported.signature)
+        reported.signature->require(signature->kind_key, signature->recipient);
+      reported.signature = std::move(signature);
     }
-    reported.harvest.merge(harvest);
+    reported.gathered.merge(gathered);
   }
   if (report.closes) {
     ++reported.closed_children;
@@ -161,7 +162,7 @@ void Stream::run() {
   if (is_root()) settle();
   // A round that a resident still owes stays listed, since that resident may be at a lower one.
   std::erase_if(touched_, [&](Round* round) {
-    if (round->number >= closed_ && !leaking_) {
+    if (round->number >= closed_ && !flushing_reports_) {
       round->listed = false;
       return true;
     }
@@ -184,27 +185,28 @@ void Stream::close_rounds() {
 
 /// Returns whether there is nothing more to do until the round is touched again.
 bool Stream::report(Round& round) {
-  if (owed_here(round.number) && !round.closure_unreported && !leaking_) return false;
+  if (owed_here(round.number) && !round.closure_unreported && !flushing_reports_) return false;
   const bool is_closed = round.number < closed_;
   const bool values_ready =
       is_closed && round.running == 0 &&
       (round.values_closed || round.children_with_values_closed == tree_.children.size());
-  const Report report{.round = round.number,
-                      .sender = pe_.rank,
-                      .kind = kind_,
-                      .closes = std::exchange(round.closure_unreported, false),
-                      .closes_values = values_ready && !std::exchange(round.values_closed, true),
-                      .has_values = (values_ready || leaking_) && round.harvest.count != 0};
+  const Report report{
+      .round = round.number,
+      .sender = pe_.rank,
+      .kind = kind_,
+      .closes = std::exchange(round.closure_unreported, false),
+      .closes_values = values_ready && !std::exchange(round.values_closed, true),
+      .has_values = (values_ready || flushing_reports_) && round.gathered.count != 0};
   const Postbox parent{tree_.parent, handler_of<Raw<&round_report>>.id, collection_.id};
-  if (report.has_values && round.terms) {
-    emit(parent, report, round.ledger, round.harvest, true, *round.terms);
+  if (report.has_values && round.signature) {
+    emit(parent, report, round.ledger, round.gathered, true, *round.signature);
   } else if (report.has_values) {
-    emit(parent, report, round.ledger, round.harvest, false);
+    emit(parent, report, round.ledger, round.gathered, false);
   } else if (report.closes || report.closes_values || !round.ledger.empty()) {
     emit(parent, report, round.ledger);
   }
   round.ledger = {};
-  if (report.has_values) round.harvest = {};
+  if (report.has_values) round.gathered = {};
   round.listed = false;
   if (values_ready && round.residents == 0) erase(round);
   return true;
@@ -226,12 +228,12 @@ void Stream::conclude(Round& round) {
   round.listed = false;
   const bool is_settled = round.number < settled_;
   if (is_settled && !wants_values(round)) return erase(round);
-  if (is_settled && round.harvest.count == round.ledger.takers()) {
+  if (is_settled && round.gathered.count == round.ledger.takers()) {
     fire(round);
     return erase(round);
   }
-  if (leaking_ && round.reply) {
-    round.reply.report_progress(round.harvest.count,
+  if (flushing_reports_ && round.reply) {
+    round.reply.report_progress(round.gathered.count,
                                 round.ledger.takers() + round.ledger.outstanding());
   }
 }

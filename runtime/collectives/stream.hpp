@@ -16,15 +16,15 @@
 #include "amulet/runtime/collectives/fanout.hpp"
 #include "amulet/runtime/collectives/ledger.hpp"
 #include "amulet/runtime/collectives/requests.hpp"
+#include "amulet/runtime/control/pe_tree.hpp"
 #include "amulet/runtime/objects/collection.hpp"
-#include "amulet/runtime/scheduler/pe_tree.hpp"
 
 namespace amulet::detail {
 
 class Stream;
 
 /// What all of a round's contributions must agree on.
-struct Terms : Pooled {
+struct RoundSignature : Pooled {
   std::uint64_t kind_key = 0;  ///< Of the values' Partial, or 0.
   Recipient recipient;
 
@@ -44,7 +44,7 @@ struct Round final : Pooled, Answers {
   const std::uint64_t number;
   std::uint64_t residents = 0;  ///< That will pay this round next.
   Ledger ledger;
-  std::unique_ptr<Terms> terms;
+  std::unique_ptr<RoundSignature> signature;
   std::uint32_t closed_children = 0;
   std::uint32_t children_with_values_closed = 0;
   bool closure_unreported = false;
@@ -57,7 +57,7 @@ struct Round final : Pooled, Answers {
   Payload payload;
 };
 
-class Stream : Chore {
+class Stream : Deferred {
  public:
   enum class Kind : std::uint8_t { broadcasts, contributions };
 
@@ -79,7 +79,7 @@ class Stream : Chore {
     if (++residents_ == 1 || next < lowest_) lowest_ = next;
   }
   void leave(std::uint64_t next);
-  void resign(const Cursor& cursor);
+  void resign(const StreamPosition& cursor);
   /// Books members that start at round `next`, at the root.
   void expect(std::uint64_t next, std::uint64_t members) { round(next).ledger.expect(members); }
 
@@ -89,7 +89,7 @@ class Stream : Chore {
   /// The rounds before `count` have begun.
   void hear(std::uint64_t count);
   /// From now on, nothing is held back from the root.
-  void leak();
+  void flush_reports();
 
   std::uint64_t heard() const { return heard_; }
   std::uint64_t settled() const { return settled_; }
@@ -101,7 +101,7 @@ class Stream : Chore {
   }
   Round* find(std::uint64_t number) const;
   /// A resident takes `current`, its next round.
-  void pay(Round& current, Cursor& cursor) {
+  void pay(Round& current, StreamPosition& cursor) {
     current.ledger.pay(cursor, true);
     cursor = {.next = current.number + 1};
     ++round(cursor.next).residents;
@@ -148,7 +148,7 @@ class Stream : Chore {
   std::uint64_t closed_ = 0;
   std::uint64_t settled_ = 0;
   Kind kind_;
-  bool leaking_ = false;
+  bool flushing_reports_ = false;
 };
 
 template <>

@@ -15,7 +15,7 @@ void Target::fire(const Body& arguments) const {
       return MethodCall{address, handler_with_key(method_key)}.send(arguments);
     case Kind::collection:
       return broadcast(address.collection, address.handling, handler_with_key(method_key),
-                       KeptBody(arguments), {});
+                       OwnedBody(arguments), {});
   }
 }
 

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
+#include "amulet/runtime/messages/reply.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
-#include "amulet/runtime/scheduler/reply.hpp"
 
 namespace amulet::detail {
 

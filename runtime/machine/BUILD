@@ -4,7 +4,7 @@ amulet_layer(
     name = "machine",
     linkopts = ["-pthread"],
     visibility = [
-        "//runtime/scheduler:__pkg__",
+        "//runtime:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

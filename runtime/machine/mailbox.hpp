@@ -10,7 +10,7 @@
 namespace amulet::detail {
 
 /// A packet and the PE that it is for.
-struct Parcel {
+struct AddressedPacket {
   int to = 0;
   Packet packet;
 };
@@ -48,8 +48,8 @@ class Mailbox {
       }
     }
     Node* node = std::exchange(oldest_, oldest_->next);
-    to = node->parcel.to;
-    packet = std::move(node->parcel.packet);
+    to = node->addressed.to;
+    packet = std::move(node->addressed.packet);
     const SharedBytes memory = std::move(node->memory);
     node->~Node();
     return true;
@@ -59,7 +59,7 @@ class Mailbox {
   struct Node {
     SharedBytes memory;  ///< Holds this node.
     Node* next;
-    Parcel parcel;
+    AddressedPacket addressed;
   };
 
   alignas(64) std::atomic<Node*> newest_{nullptr};

@@ -1,4 +1,4 @@
-// A message as the layers above see it: borrowed while it runs, or kept in a Letter.
+// A message as the layers above see it: borrowed while it runs, or kept in a OwnedMessage.
 #pragma once
 
 #include <cstddef>
@@ -29,9 +29,9 @@ struct Body {
   }
 };
 
-struct KeptBody {
-  KeptBody() = default;
-  explicit KeptBody(const Body& body)
+struct OwnedBody {
+  OwnedBody() = default;
+  explicit OwnedBody(const Body& body)
       : bytes(keep_bytes(body.bytes, body.owner)), parts(body.parts.begin(), body.parts.end()) {}
 
   Body view() const { return {bytes.bytes(), owner_of(bytes), parts}; }
@@ -59,24 +59,24 @@ struct Message {
 };
 
 /// A message that owns its bytes.
-class Letter {
+class OwnedMessage {
  public:
-  explicit Letter(const Message& message)
+  explicit OwnedMessage(const Message& message)
       : message_(message), head_(keep_bytes(message.head, nullptr)), body_(message.body) {
     message_.head = head_.bytes();
     message_.body = body_.view();
   }
-  Letter(Letter&&) = default;
-  Letter& operator=(Letter&&) = default;
+  OwnedMessage(OwnedMessage&&) = default;
+  OwnedMessage& operator=(OwnedMessage&&) = default;
 
   const Message& message() const { return message_; }
   /// Roughly the memory that it holds.
-  std::size_t footprint() const { return sizeof(Letter) + message_.size(); }
+  std::size_t footprint() const { return sizeof(OwnedMessage) + message_.size(); }
 
  private:
   Message message_;
   SharedBytes head_;
-  KeptBody body_;
+  OwnedBody body_;
 };
 
 }  // namespace amulet::detail

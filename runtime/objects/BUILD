@@ -6,5 +6,5 @@ amulet_layer(
         "//runtime/collectives:__pkg__",
         "//tests:__subpackages__",
     ],
-    deps = ["//runtime/scheduler"],
+    deps = ["//runtime:core"],
 )

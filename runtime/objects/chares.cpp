@@ -12,8 +12,8 @@
 #include <map>
 #include <vector>
 
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -44,36 +44,38 @@ class Seed {
 
  private:
   [[gnu::noinline]] void keep_large(const Body& arguments) {
-    large_ = std::make_unique<KeptBody>(arguments);
+    large_ = std::make_unique<OwnedBody>(arguments);
   }
 
-  alignas(record::kHeaderBytes) std::array<std::byte, Sowing::kSmall> small_;
+  alignas(record::kHeaderBytes) std::array<std::byte, SeedCreation::kSmall> small_;
   std::size_t size_;
-  std::unique_ptr<KeptBody> large_;
+  std::unique_ptr<OwnedBody> large_;
 };
 
-using Stock = boost::container::devector<Seed>;
+using SeedDeque = boost::container::devector<Seed>;
 
-[[gnu::always_inline]] inline void germinate(Pe& pe, const Label& label, const Body& arguments) {
+[[gnu::always_inline]] inline void construct_seed(Pe& pe, const Label& label,
+                                                  const Body& arguments) {
   Collection& collection = *pe.service<Collections>().find(label.collection);
   const Key key(label.number);
   collection.locations->arrive(key, label.stamp);
-  Nursery(collection, key, {}, &pe.scheduler.handler(label.constructor)).construct_all(arguments);
+  ObjectBuilder(collection, key, {}, &pe.scheduler.handler(label.constructor))
+      .construct_all(arguments);
 }
 
 void placed_chare(Pe& pe, const Message& message, const Label& label) {
-  germinate(pe, label, message.body);
+  construct_seed(pe, label, message.body);
 }
 
 void stolen_seed(Pe& pe, const Message& message, const Label& label);
 void want_seeds(Pe& pe, const Message& message);
 
-class Seeds final : public Service, Reserve, Chore {
+class Seeds final : public Service, SeedQueue, Deferred {
  public:
   explicit Seeds(Pe& pe) : pe_(pe) {
-    pe.scheduler.set_reserve(*this);
+    pe.scheduler.set_seed_queue(*this);
     for (std::int64_t step = 1; step < pe.num_pes; step *= 2) {
-      hungry_.push_back(static_cast<int>((pe.rank + step) % pe.num_pes));
+      thieves_.push_back(static_cast<int>((pe.rank + step) % pe.num_pes));
     }
   }
 
@@ -82,17 +84,17 @@ class Seeds final : public Service, Reserve, Chore {
   }
 
   [[gnu::always_inline]] void add(const Label& label, const Body& arguments) {
-    Stock& level = label.priority == 0 ? ordinary_ : level_of(label.priority);
+    SeedDeque& level = label.priority == 0 ? ordinary_ : level_of(label.priority);
     level.emplace_back(label, arguments);
     ++count_;
     pe_.port.charge(level.back().footprint());
   }
 
-  void fed_by(int donor) {
-    if (std::ranges::find(donors_, donor) == donors_.end()) donors_.push_back(donor);
+  void stole_from(int victim) {
+    if (std::ranges::find(victims_, victim) == victims_.end()) victims_.push_back(victim);
   }
-  void add_hungry(int thief) {
-    if (std::ranges::find(hungry_, thief) == hungry_.end()) hungry_.push_back(thief);
+  void add_thief(int thief) {
+    if (std::ranges::find(thieves_, thief) == thieves_.end()) thieves_.push_back(thief);
   }
 
   std::uint64_t stamp_for_leaving(const Label& label) {
@@ -103,7 +105,7 @@ class Seeds final : public Service, Reserve, Chore {
  private:
   static constexpr std::size_t kMostGiven = 256;
 
-  [[gnu::noinline]] Stock& level_of(int priority) { return prioritized_[priority]; }
+  [[gnu::noinline]] SeedDeque& level_of(int priority) { return prioritized_[priority]; }
 
   int best_priority() const {
     if (prioritized_.empty()) return 0;
@@ -113,34 +115,34 @@ class Seeds final : public Service, Reserve, Chore {
 
   [[gnu::always_inline]] Seed take(bool newest) {
     const int priority = best_priority();
-    Stock& level = priority == 0 ? ordinary_ : prioritized_.begin()->second;
+    SeedDeque& level = priority == 0 ? ordinary_ : prioritized_.begin()->second;
     Seed seed = std::move(newest ? level.back() : level.front());
     newest ? level.pop_back() : level.pop_front();
     if (priority != 0 && level.empty()) prioritized_.erase(prioritized_.begin());
     pe_.port.refund(seed.footprint());
-    if (--count_ == 0 && !donors_.empty()) pe_.scheduler.eventually(*this);
+    if (--count_ == 0 && !victims_.empty()) pe_.scheduler.eventually(*this);
     return seed;
   }
 
   bool run_one(int limit) override {
     if (count_ == 0) return false;
-    if (!hungry_.empty() && count_ > 1) share();
+    if (!thieves_.empty() && count_ > 1) share();
     if (best_priority() > limit) return false;
     const Seed seed = take(true);
     pe_.scheduler.set_priority(seed.label.priority);
-    germinate(pe_, seed.label, seed.arguments());
+    construct_seed(pe_, seed.label, seed.arguments());
     return true;
   }
 
   /// Halves the stock for each waiting PE. Under priorities both get every other seed.
   [[gnu::noinline]] void share() {
-    for (; !hungry_.empty() && count_ > 1; hungry_.pop_back()) {
+    for (; !thieves_.empty() && count_ > 1; thieves_.pop_back()) {
       std::vector<Seed> kept;
       for (std::size_t left = std::min(count_ / 2, kMostGiven); left > 0; --left) {
         if (!prioritized_.empty()) kept.push_back(take(false));
         Seed seed = take(false);
         seed.label.stamp = stamp_for_leaving(seed.label);
-        post<&stolen_seed>(pe_, hungry_.back(), {.body = seed.arguments()}, seed.label);
+        post<&stolen_seed>(pe_, thieves_.back(), {.body = seed.arguments()}, seed.label);
       }
       for (const Seed& seed : kept) add(seed.label, seed.arguments());
     }
@@ -148,24 +150,24 @@ class Seeds final : public Service, Reserve, Chore {
   }
 
   void run() override {
-    if (count_ == 0) post_each<&want_seeds>(pe_, std::exchange(donors_, {}), {});
+    if (count_ == 0) post_each<&want_seeds>(pe_, std::exchange(victims_, {}), {});
   }
 
   Pe& pe_;
-  Stock ordinary_;
-  std::map<int, Stock> prioritized_;
+  SeedDeque ordinary_;
+  std::map<int, SeedDeque> prioritized_;
   std::size_t count_ = 0;
-  std::vector<int> hungry_;
-  std::vector<int> donors_;  ///< Those that no longer count this PE as waiting.
+  std::vector<int> thieves_;
+  std::vector<int> victims_;  ///< Those that no longer count this PE as waiting.
 };
 
 void stolen_seed(Pe& pe, const Message& message, const Label& label) {
   auto& seeds = pe.service<Seeds>();
-  seeds.fed_by(message.from);
+  seeds.stole_from(message.from);
   seeds.add(label, message.body);
 }
 
-void want_seeds(Pe& pe, const Message& message) { pe.service<Seeds>().add_hungry(message.from); }
+void want_seeds(Pe& pe, const Message& message) { pe.service<Seeds>().add_thief(message.from); }
 
 [[gnu::noinline]] void place_chare(Pe& here, int pe, Label label, const Body& arguments) {
   check_pe(pe, "OnPe");
@@ -175,13 +177,13 @@ void want_seeds(Pe& pe, const Message& message) { pe.service<Seeds>().add_hungry
 
 }  // namespace
 
-std::uint64_t sow(const Sowing& sowing, const Body& arguments) {
+std::uint64_t create_seed(const SeedCreation& creation, const Body& arguments) {
   Pe& here = this_pe();
   auto& seeds = here.service<Seeds>();
-  const Label label{sowing.class_entry.key | kChareBit, seeds.new_number(), 0, sowing.priority,
-                    sowing.constructor.id};
-  if (sowing.pe) {
-    place_chare(here, *sowing.pe, label, arguments);
+  const Label label{creation.class_entry.key | kChareBit, seeds.new_number(), 0, creation.priority,
+                    creation.constructor.id};
+  if (creation.pe) {
+    place_chare(here, *creation.pe, label, arguments);
   } else {
     seeds.add(label, arguments);
   }

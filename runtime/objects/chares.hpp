@@ -4,13 +4,13 @@
 #include <array>
 #include <optional>
 
-#include "amulet/runtime/objects/blueprint.hpp"
+#include "amulet/runtime/objects/collection_spec.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
 
 namespace amulet::detail {
 
 /// A new chare, but for its arguments.
-struct Sowing {
+struct SeedCreation {
   /// Arguments up to this size are kept in the seed itself.
   static constexpr std::size_t kSmall = 56;
 
@@ -21,18 +21,20 @@ struct Sowing {
 };
 
 /// Returns its number.
-std::uint64_t sow(const Sowing& sowing, const Body& arguments);
+std::uint64_t create_seed(const SeedCreation& creation, const Body& arguments);
 
 template <class... Staged>
-[[gnu::always_inline]] inline Address spawn_chare(const Sowing& sowing, Staged&&... staged) {
+[[gnu::always_inline]] inline Address spawn_chare(const SeedCreation& creation,
+                                                  Staged&&... staged) {
   const std::size_t size = body_size(staged...);
   const auto address = [&](std::uint64_t number) {
-    return Address{sowing.class_entry.key | kChareBit, Key(number), {}};
+    return Address{creation.class_entry.key | kChareBit, Key(number), {}};
   };
-  if (size > Sowing::kSmall) return address(sow(sowing, pack_slowly(staged...).view()));
-  alignas(record::kHeaderBytes) std::array<std::byte, Sowing::kSmall> packed;
+  if (size > SeedCreation::kSmall)
+    return address(create_seed(creation, pack_slowly(staged...).view()));
+  alignas(record::kHeaderBytes) std::array<std::byte, SeedCreation::kSmall> packed;
   write_body(packed.data(), size, staged...);
-  return address(sow(sowing, {{packed.data(), size}}));
+  return address(create_seed(creation, {{packed.data(), size}}));
 }
 
 }  // namespace amulet::detail

@@ -9,22 +9,22 @@
 
 namespace amulet::detail {
 
-Collection::Collection(Collections& all, Pe& pe, Blueprint blueprint,
+Collection::Collection(Collections& all, Pe& pe, CollectionSpec spec,
                        std::shared_ptr<Locations> locations)
-    : Identity{blueprint.id, blueprint.shape},
+    : Identity{spec.id, spec.shape},
       locations(std::move(locations)),
       all(all),
       pe(pe),
-      blueprint(std::move(blueprint)),
-      class_entry(handler_with_key(this->blueprint.class_key)),
+      spec(std::move(spec)),
+      class_entry(handler_with_key(this->spec.class_key)),
       type(class_entry.as<ObjectClass>()) {
   this->locations->members.push_back(this);
-  if (this->blueprint.kind == CollectionKind::chares) young_ = std::make_unique<YoungActors>();
+  if (this->spec.kind == CollectionKind::chares) young_ = std::make_unique<YoungActors>();
   Shortcut& shortcut = pe.scheduler.shortcuts.slot_of(id);
   if (shortcut.collection != 0) return;
   shortcut.young = young_.get();
   const Placement& placement = *this->locations->placement;
-  const bool is_identity = placement.is_identity || this->blueprint.kind == CollectionKind::group;
+  const bool is_identity = placement.is_identity || this->spec.kind == CollectionKind::group;
   shortcut.collection = id;
   shortcut.scale = is_identity ? std::uint64_t{1} << 63 : placement.scale - placement.scale / 2;
   const Shortcut* partner = this->locations->members.front()->own_shortcut();
@@ -94,7 +94,7 @@ void Collection::adopt(Object& object) {
   } else {
     keep_with_others(object);
   }
-  if (membership) membership->joined(object.standing);
+  if (membership) membership->joined(object.position);
 }
 
 void Collection::forget(Object& object) {
@@ -109,22 +109,22 @@ void Collection::forget(Object& object) {
     take_from_others(object.key);
   }
   if (pe.scheduler.halted()) return;
-  if (membership) membership->left(object.standing);
-  if (&object != discarded_) write_off(object.key, object.standing);
+  if (membership) membership->left(object.position);
+  if (&object != discarded_) write_off(object.key, object.position);
 }
 
-void Collection::write_off(const Key& key, const Standing& standing) {
-  if (membership) membership->resigned(standing);
+void Collection::write_off(const Key& key, const CollectivePosition& position) {
+  if (membership) membership->resigned(position);
   locations->vacate(key);
 }
 
 void Collection::destroy(Object& object) {
-  if (object.rare == nullptr || object.rare->on_death.empty()) {
+  if (object.rare == nullptr || object.rare->on_destroyed.empty()) {
     return free_object(type.destroy(object));
   }
-  const std::vector<std::function<void()>> mourners = std::move(object.rare->on_death);
+  const std::vector<std::function<void()>> listeners = std::move(object.rare->on_destroyed);
   free_object(type.destroy(object));
-  for (const auto& mourner : mourners) mourner();
+  for (const auto& listener : listeners) listener();
 }
 
 void Collection::discard(Object& object) {
@@ -146,7 +146,7 @@ void Collection::free_object(void* memory) {
 }
 
 std::string Collection::name_of(const Key& key) const {
-  if (blueprint.kind == CollectionKind::chares) {
+  if (spec.kind == CollectionKind::chares) {
     return fmt::format("{}#{}", class_entry.name(), key.number());
   }
   return fmt::format("{}[{}]", class_entry.name(), type.describe_key(key, shape));

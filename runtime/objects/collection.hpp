@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "amulet/runtime/objects/blueprint.hpp"
+#include "amulet/runtime/objects/collection_spec.hpp"
 #include "amulet/runtime/objects/locations.hpp"
 #include "amulet/runtime/objects/object_class.hpp"
 #include "amulet/runtime/objects/slab.hpp"
@@ -23,10 +23,10 @@ class Membership {
  public:
   virtual ~Membership() = default;
 
-  virtual void joined(const Standing& standing) = 0;
-  virtual void left(const Standing& standing) = 0;
+  virtual void joined(const CollectivePosition& position) = 0;
+  virtual void left(const CollectivePosition& position) = 0;
   /// One that is not here will take part in no more rounds.
-  virtual void resigned(const Standing& standing) = 0;
+  virtual void resigned(const CollectivePosition& position) = 0;
   /// Runs the broadcasts that the resident with this key has yet to see.
   virtual void catch_up(const Key& key) = 0;
 
@@ -36,7 +36,7 @@ class Membership {
 
 class Collection : public Identity {
  public:
-  Collection(Collections& all, Pe& pe, Blueprint blueprint, std::shared_ptr<Locations> locations);
+  Collection(Collections& all, Pe& pe, CollectionSpec spec, std::shared_ptr<Locations> locations);
   ~Collection();
 
   Object* find(std::uint64_t number) const {
@@ -59,7 +59,7 @@ class Collection : public Identity {
   /// Called as an object is destroyed, whether to migrate or for good.
   void forget(Object& object);
   /// The object with this key is gone for good, or its constructor failed.
-  void write_off(const Key& key, const Standing& standing);
+  void write_off(const Key& key, const CollectivePosition& position);
   void destroy(Object& object);
   /// Destroys the copy that stays behind when an object migrates, or when the job ends.
   void discard(Object& object);
@@ -73,7 +73,7 @@ class Collection : public Identity {
   const std::shared_ptr<Locations> locations;
   Collections& all;
   Pe& pe;
-  const Blueprint blueprint;
+  const CollectionSpec spec;
   const Handler& class_entry;
   const ObjectClass& type;
   std::unique_ptr<Membership> membership;  ///< Null for lone chares.

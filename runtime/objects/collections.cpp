@@ -3,9 +3,9 @@
 
 #include <fmt/core.h>
 
+#include "amulet/runtime/control/deadlock.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
 #include "amulet/runtime/objects/migration.hpp"
-#include "amulet/runtime/scheduler/deadlock.hpp"
 
 namespace amulet::detail {
 
@@ -60,27 +60,27 @@ std::uint64_t Collections::new_id() {
   return (static_cast<std::uint64_t>(pe_.rank) << 32) | ++created_;
 }
 
-Collection& Collections::add(Blueprint blueprint) {
-  const std::uint64_t id = blueprint.id;
+Collection& Collections::add(CollectionSpec spec) {
+  const std::uint64_t id = spec.id;
   std::shared_ptr<Locations> locations;
-  if (blueprint.bound_to != 0) {
-    const Collection* partner = find(blueprint.bound_to);
+  if (spec.bound_to != 0) {
+    const Collection* partner = find(spec.bound_to);
     if (partner == nullptr) throw Error("an array cannot be bound to one that has been destroyed");
     locations = partner->locations;
-    locations->release_chasers();
-    blueprint.map = partner->blueprint.map;  // For a checkpoint that outlives the partner.
+    locations->release_awaiting_arrival();
+    spec.map = partner->spec.map;  // For a checkpoint that outlives the partner.
   } else {
     const int stride =
-        blueprint.kind == CollectionKind::node_group ? pe_.topology().pes_per_process() : 1;
-    auto placement = blueprint.kind == CollectionKind::array
-                         ? make_placement(blueprint.map, blueprint.shape, pe_.num_pes)
+        spec.kind == CollectionKind::node_group ? pe_.topology().pes_per_process() : 1;
+    auto placement = spec.kind == CollectionKind::array
+                         ? make_placement(spec.map, spec.shape, pe_.num_pes)
                          : make_strided_placement(stride, pe_.num_pes);
     locations =
         std::make_shared<Locations>(pe_, id, std::move(placement), settings_.location_cache);
     families_[id] = locations;
   }
-  return *(known_[id] = std::make_unique<Collection>(*this, pe_, std::move(blueprint),
-                                                     std::move(locations)));
+  return *(known_[id] =
+               std::make_unique<Collection>(*this, pe_, std::move(spec), std::move(locations)));
 }
 
 void Collections::open(std::uint64_t id) {
@@ -88,7 +88,7 @@ void Collections::open(std::uint64_t id) {
   if (!waiting) return;
   pe_.port.refund(waiting.mapped().action_bytes);
   for (const auto& action : waiting.mapped().actions) action(find(id));
-  for (const Letter& letter : waiting.mapped().letters) {
+  for (const OwnedMessage& letter : waiting.mapped().letters) {
     pe_.port.refund(letter.footprint());
     pe_.scheduler.send(pe_.rank, letter.message());
   }
@@ -100,7 +100,7 @@ void Collections::remove(std::uint64_t id) {
   if (locations.members.size() == 1) families_.erase(locations.id);
   recent_[slot_of(id)] = {};
   destroyed_.insert(id);
-  for (const Letter& letter : locations.take_held(id)) return_to_sender(letter.message());
+  for (const OwnedMessage& letter : locations.take_held(id)) return_to_sender(letter.message());
 }
 
 void Collections::return_to_sender(const Message& message) {
@@ -114,22 +114,22 @@ void Collections::return_to_sender(const Message& message) {
 }
 
 void Collections::consider(const Object& object) {
-  wishful_.emplace_back(&collection_of(object), object.key);
+  requests_.emplace_back(&collection_of(object), object.key);
   pe_.scheduler.soon(*this);
 }
 
 void Collections::run() {
   // Hooks and destructors may add to the list.
-  for (std::size_t i = 0; i < wishful_.size(); ++i) {
-    const auto [collection, key] = std::move(wishful_[i]);
+  for (std::size_t i = 0; i < requests_.size(); ++i) {
+    const auto [collection, key] = std::move(requests_[i]);
     Object* object = collection->find(key);
-    if (object != nullptr && collection->locations->members.size() == 1 && can_die(*object)) {
+    if (object != nullptr && collection->locations->members.size() == 1 && can_destroy(*object)) {
       collection->destroy(*object);
     } else {
-      grant_wishes_at(*collection->locations, key);
+      carry_out_requests_at(*collection->locations, key);
     }
   }
-  wishful_.clear();
+  requests_.clear();
 }
 
 std::string Collections::name_of(const Actor& actor) const {
@@ -139,8 +139,8 @@ std::string Collections::name_of(const Actor& actor) const {
 
 void Collections::unpinned(Actor& actor) {
   const auto& object = static_cast<const Object&>(actor);
-  const bool wishes = object.rare != nullptr && object.rare->wish != Extras::kStay;
-  if (wishes || collection_of(object).locations->members.size() > 1) consider(object);
+  const bool has_request = object.rare != nullptr && object.rare->pending_move != Extras::kStay;
+  if (has_request || collection_of(object).locations->members.size() > 1) consider(object);
 }
 
 void Collections::prepare_report() {

@@ -17,7 +17,7 @@
 
 namespace amulet::detail {
 
-class Collections final : public Service, public Actors, Chore {
+class Collections final : public Service, public Actors, Deferred {
  public:
   explicit Collections(Pe& pe, const ObjectSettings& settings = {});
 
@@ -52,7 +52,7 @@ class Collections final : public Service, public Actors, Chore {
   /// Those collections of earlier runs that have not been added by now were destroyed.
   void end_inheritance() { inheritance_ended_ = true; }
   /// The array that it is bound to, if any, must be known.
-  Collection& add(Blueprint blueprint);
+  Collection& add(CollectionSpec spec);
   /// Lets in what was waiting for a collection, now that its first objects are made.
   void open(std::uint64_t id);
   /// Forgets a collection that has no objects left anywhere.
@@ -65,8 +65,8 @@ class Collections final : public Service, public Actors, Chore {
   /// Looks at the wish of `object` once the present method is over.
   void consider(const Object& object);
   /// For handlers that run several methods, before each. Returns whether any object may have gone.
-  bool grant_wishes() {
-    if (wishful_.empty()) return false;
+  bool carry_out_requests() {
+    if (requests_.empty()) return false;
     run();
     return true;
   }
@@ -74,8 +74,8 @@ class Collections final : public Service, public Actors, Chore {
   std::string name_of(const Actor& actor) const override;
   void unpinned(Actor& actor) override;
 
-  Nursery* nursery = nullptr;  ///< While a constructor runs.
-  std::uint64_t spawned = 0;   ///< This PE's next lone chare has the key spawned * PEs + rank.
+  ObjectBuilder* builder = nullptr;  ///< While a constructor runs.
+  std::uint64_t spawned = 0;  ///< This PE's next lone chare has the key spawned * PEs + rank.
 
  private:
   struct Recent {
@@ -84,7 +84,7 @@ class Collections final : public Service, public Actors, Chore {
   };
   struct Parked {
     std::vector<std::function<void(Collection*)>> actions;
-    std::vector<Letter> letters;
+    std::vector<OwnedMessage> letters;
     std::size_t action_bytes = 0;
   };
 
@@ -105,7 +105,7 @@ class Collections final : public Service, public Actors, Chore {
   std::unordered_map<std::uint64_t, Parked> parked_;
   std::unordered_set<std::uint64_t> destroyed_;
   std::map<HandlerId, std::uint64_t> dead_letters_;
-  std::vector<std::pair<Collection*, Key>> wishful_;
+  std::vector<std::pair<Collection*, Key>> requests_;
   std::uint32_t created_ = 0;
   std::uint32_t inherited_ = 0;
   bool inheritance_ended_ = false;

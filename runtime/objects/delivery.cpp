@@ -3,10 +3,10 @@
 
 #include <fmt/core.h>
 
-#include "amulet/runtime/objects/carrier.hpp"
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/objects/strategy_layer.hpp"
 #include "amulet/runtime/objects/talk.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -22,7 +22,7 @@ Message front_of(const MethodCall& call) {
 }
 
 [[gnu::noinline]] Opening open_long(Pe& pe, int to, const MethodCall& call, std::size_t size) {
-  const Head head(Routing{.key = call.address.key});
+  const Head head(Forwarding{.key = call.address.key});
   Message front = front_of(call);
   front.head = head.bytes();
   return pe.scheduler.open(to, front, size);
@@ -37,18 +37,19 @@ Route route_of(Pe& pe, const MethodCall& call) {
   if (!may_be_routed(pe, call.address.handling)) [[likely]] {
     return {};
   }
-  return pe.service<Routes>().choose(call.address.handling, call.method);
+  return pe.service<StrategyRoutes>().choose(call.address.handling, call.method);
 }
 
 struct Destroy {
   static void invoke(Actor& actor, const Body& body) {
     auto& object = static_cast<Object&>(actor);
     const Reply reply = BodyReader(body, true).read<Reply>();
-    object.extras().on_death.emplace_back([reply] { reply.send({}); });
+    object.extras().on_destroyed.emplace_back([reply] { reply.send({}); });
     request_destruction(object);
   }
 
   using Label = Destroy;
+  static constexpr HandlerKind kind = HandlerKind::destroy;
   static constexpr Handler::Run run = &deliver;
   static constexpr Method table{.bounce = &bounce_call};
 };
@@ -83,13 +84,13 @@ void MethodCall::send(const Body& body, Bytes fields) const {
   message.body = body;
   const Route route = fields.empty() ? route_of(pe, *this) : Route();
   const auto dispatch = [&] {
-    route ? carrier_of(pe).send(route, to, message) : pe.scheduler.send(to, message);
+    route ? strategies_of(pe).send(route, to, message) : pe.scheduler.send(to, message);
   };
   if (fits_short_header(address.key) && fields.empty()) {
     message.index = static_cast<std::uint32_t>(address.key.number());
     return dispatch();
   }
-  const Head head(Routing{.key = address.key, .rest = fields});
+  const Head head(Forwarding{.key = address.key, .rest = fields});
   message.head = head.bytes();
   dispatch();
 }
@@ -101,13 +102,13 @@ Object* locate(Pe& pe, const Message& message, Bytes& fields) {
     if (all.was_destroyed(message.target)) all.return_to_sender(message);
     return nullptr;
   }
-  Routing routing = Routing::of(message);
-  Object* object = collection->find(routing.key);
-  fields = routing.rest;
+  Forwarding forwarding = Forwarding::of(message);
+  Object* object = collection->find(forwarding.key);
+  fields = forwarding.rest;
   if (object == nullptr) {
-    collection->locations->redirect(message, std::move(routing));
-  } else if (routing.origin != Routing::kNoOrigin) {
-    collection->locations->correct_sender(routing);
+    collection->locations->redirect(message, std::move(forwarding));
+  } else if (forwarding.origin != Forwarding::kNoOrigin) {
+    collection->locations->correct_sender(forwarding);
   }
   return object;
 }

@@ -7,10 +7,10 @@
 #include <typeinfo>
 
 #include "amulet/runtime/machine/lane.hpp"
+#include "amulet/runtime/messages/handlers.hpp"
+#include "amulet/runtime/messages/reply.hpp"
 #include "amulet/runtime/objects/object.hpp"
 #include "amulet/runtime/objects/route.hpp"
-#include "amulet/runtime/scheduler/handlers.hpp"
-#include "amulet/runtime/scheduler/reply.hpp"
 
 namespace amulet::detail {
 

@@ -5,32 +5,32 @@
 
 #include <map>
 
+#include "amulet/runtime/control/deadlock.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
-#include "amulet/runtime/scheduler/deadlock.hpp"
 
 namespace amulet::detail {
 
 void Receiver::unwatch() {
-  if (std::exchange(waiter_, nullptr) != nullptr) room_.receivers_.take(tag, this);
+  if (std::exchange(waiter_, nullptr) != nullptr) store_.receivers_.take(tag, this);
   Tagged* mail = std::exchange(mail_, nullptr);
-  if (mail != nullptr && !room_.hand_over(*mail)) room_.mail_.push_front(*mail);
+  if (mail != nullptr && !store_.hand_over(*mail)) store_.mail_.push_front(*mail);
 }
 
 std::string Receiver::describe() const {
   const Actor* owner = waiter_ == nullptr ? nullptr : waiter_->context().actor;
-  std::string text = fmt::format("{}, tag {}", room_.name(static_cast<const Object*>(owner)),
+  std::string text = fmt::format("{}, tag {}", store_.name(static_cast<const Object*>(owner)),
                                  TagParts::describe(tag));
-  if (room_.mail_.size() != 0) text += "; it holds " + room_.describe_contents();
+  if (store_.mail_.size() != 0) text += "; it holds " + store_.describe_contents();
   return text;
 }
 
-bool Receiver::is_suspect() const { return room_.mail_.size() != 0; }
+bool Receiver::is_suspect() const { return store_.mail_.size() != 0; }
 
 /// Only the handlers that send to an inbox know what it is called.
-std::string Mailroom::name(const Object* owner) const {
+std::string InboxBase::name(const Object* owner) const {
   for (const Handler* handler : all_handlers()) {
-    if (owner == nullptr || handler->run != &detail::deliver) continue;
+    if (owner == nullptr || handler->invoke == nullptr) continue;
     const auto& method = handler->as<Method>();
     if (method.inbox_of != nullptr && *method.root_type == *collection_of(*owner).type.root_type &&
         method.inbox_of(const_cast<Object&>(*owner)) == this) {
@@ -41,7 +41,7 @@ std::string Mailroom::name(const Object* owner) const {
   return "an inbox";
 }
 
-std::string Mailroom::describe_contents() const {
+std::string InboxBase::describe_contents() const {
   constexpr std::size_t kMostTags = 8;
   std::map<std::string, std::size_t> counts;
   for (const Tagged* mail : mail_.entries()) ++counts[TagParts::describe(mail->tag)];
@@ -56,7 +56,7 @@ std::string Mailroom::describe_contents() const {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-void Mailroom::report(const Object& owner, std::vector<std::string>& lines) const {
+void InboxBase::report(const Object& owner, std::vector<std::string>& lines) const {
   if (mail_.size() == 0 || receivers_.size() != 0) return;
   const Collection& collection = collection_of(owner);
   lines.push_back(report_line(collection.name_of(owner.key),

@@ -10,19 +10,19 @@
 
 #include "amulet/runtime/objects/object.hpp"
 #include "amulet/runtime/objects/tag_table.hpp"
-#include "amulet/runtime/scheduler/activity.hpp"
+#include "amulet/runtime/tasks/activity.hpp"
 
 namespace amulet {
 namespace detail {
 
-class Mailroom;
+class InboxBase;
 
 /// One receive, whatever its types.
 class Receiver : public Waitable, Tagged {
  public:
-  Receiver(Mailroom& room, const Tag& tag) : Tagged{tag}, room_(room) {}
+  Receiver(InboxBase& store, const Tag& tag) : Tagged{tag}, store_(store) {}
   Receiver(Receiver&& other) noexcept
-      : Tagged{other.tag}, mail_(std::exchange(other.mail_, nullptr)), room_(other.room_) {}
+      : Tagged{other.tag}, mail_(std::exchange(other.mail_, nullptr)), store_(other.store_) {}
 
   inline bool await_ready();
   void await_suspend(std::coroutine_handle<> frame) { watch(suspend(frame, *this)); }
@@ -41,14 +41,14 @@ class Receiver : public Waitable, Tagged {
   Tagged* mail_ = nullptr;
 
  private:
-  friend Mailroom;
+  friend InboxBase;
 
-  Mailroom& room_;
+  InboxBase& store_;
   Activity* waiter_ = nullptr;
 };
 
 /// One inbox, whatever its types.
-class Mailroom : public Attachment {
+class InboxBase : public Attachment {
  public:
   /// Hands `mail` to the oldest receive that waits for its tag, or keeps it.
   void deliver(Tagged& mail) {
@@ -58,7 +58,7 @@ class Mailroom : public Attachment {
   void report(const Object& owner, std::vector<std::string>& lines) const final;
 
  protected:
-  ~Mailroom() = default;
+  ~InboxBase() = default;
 
   TagTable mail_;
 
@@ -79,31 +79,31 @@ class Mailroom : public Attachment {
 };
 
 bool Receiver::await_ready() {
-  if (mail_ == nullptr) mail_ = room_.mail_.take(tag);
+  if (mail_ == nullptr) mail_ = store_.mail_.take(tag);
   return mail_ != nullptr;
 }
 
 void Receiver::watch(Activity& waiter) {
   waiter_ = &waiter;
-  room_.receivers_.push(*this);
+  store_.receivers_.push(*this);
 }
 
 template <class... Args>
-struct Mail : Tagged, Pooled {
+struct InboxEntry : Tagged, Pooled {
   std::tuple<Args...> values;
 };
 
 template <class... Args>
-class TypedMailroom final : public Mailroom {
+class InboxStore final : public InboxBase {
  public:
-  TypedMailroom() = default;
-  ~TypedMailroom() {
+  InboxStore() = default;
+  ~InboxStore() {
     if (mail_.size() == 0) return;
-    for (Tagged* mail : mail_.entries()) delete static_cast<Mail<Args...>*>(mail);
+    for (Tagged* mail : mail_.entries()) delete static_cast<InboxEntry<Args...>*>(mail);
   }
 
   void put(const Tag& tag, Args... values) {
-    deliver(*new Mail<Args...>{{tag}, {}, {std::move(values)...}});
+    deliver(*new InboxEntry<Args...>{{tag}, {}, {std::move(values)...}});
   }
   std::size_t size() const { return mail_.size(); }
 
@@ -112,7 +112,8 @@ class TypedMailroom final : public Mailroom {
   void carry(Unpacker& unpacker) override {
     std::uint64_t count = 0;
     for (unpacker | count; count > 0; --count) {
-      std::unique_ptr<Mail<Args...>> mail(new Mail<Args...>{{}, {}, {Access::make<Args>()...}});
+      std::unique_ptr<InboxEntry<Args...>> mail(
+          new InboxEntry<Args...>{{}, {}, {Access::make<Args>()...}});
       unpacker | mail->tag | mail->values;
       deliver(*mail.release());
     }
@@ -122,7 +123,7 @@ class TypedMailroom final : public Mailroom {
   void write(auto& p) const {
     p | std::uint64_t{mail_.size()};
     for (const Tagged* mail : mail_.entries()) {
-      p | mail->tag | static_cast<const Mail<Args...>*>(mail)->values;
+      p | mail->tag | static_cast<const InboxEntry<Args...>*>(mail)->values;
     }
   }
 };
@@ -133,8 +134,8 @@ class [[nodiscard("receive does nothing unless it is awaited")]] Receive final :
   using Receiver::Receiver;
 
   auto await_resume() {
-    const std::unique_ptr<Mail<Args...>> mail(
-        static_cast<Mail<Args...>*>(std::exchange(mail_, nullptr)));
+    const std::unique_ptr<InboxEntry<Args...>> mail(
+        static_cast<InboxEntry<Args...>*>(std::exchange(mail_, nullptr)));
     if constexpr (sizeof...(Args) == 1) {
       return std::get<0>(std::move(mail->values));
     } else if constexpr (sizeof...(Args) > 1) {
@@ -151,17 +152,17 @@ template <class... Args>
 class Inbox {
  public:
   /// Awaits the oldest message with this tag: nothing, its one value, or a tuple of its values.
-  detail::Receive<Args...> receive(const Tag& tag = {}) { return {room_, tag}; }
+  detail::Receive<Args...> receive(const Tag& tag = {}) { return {store_, tag}; }
   /// How many messages no receive has taken.
-  std::size_t size() const { return room_.size(); }
+  std::size_t size() const { return store_.size(); }
 
   /// Naming an inbox in `pup` is harmless.
   void pup(auto& /*p*/) {}
 
-  friend detail::TypedMailroom<Args...>& mailroom_of(Inbox& inbox) { return inbox.room_; }
+  friend detail::InboxStore<Args...>& store_of(Inbox& inbox) { return inbox.store_; }
 
  private:
-  detail::TypedMailroom<Args...> room_;
+  detail::InboxStore<Args...> store_;
 };
 
 }  // namespace amulet

@@ -11,8 +11,8 @@
 #include <utility>
 
 #include "amulet/pup/pup.hpp"
+#include "amulet/runtime/messages/key.hpp"
 #include "amulet/runtime/objects/index.hpp"
-#include "amulet/runtime/objects/key.hpp"
 
 namespace amulet::detail {
 

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <map>
 
+#include "amulet/runtime/control/deadlock.hpp"
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
-#include "amulet/runtime/scheduler/deadlock.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -143,32 +143,33 @@ void Locations::record_hint(const Key& key, int pe) {
   hints_[key] = pe;
 }
 
-void Locations::redirect(const Message& message, Routing routing) {
-  int next = home_of(routing.key);
+void Locations::redirect(const Message& message, Forwarding forwarding) {
+  int next = home_of(forwarding.key);
   bool in_flight = false;
-  if (routing.origin == Routing::kNoOrigin) routing.origin = message.from;
-  pe_.scheduler.push_back_on(routing.origin);
+  if (forwarding.origin == Forwarding::kNoOrigin) forwarding.origin = message.from;
+  pe_.scheduler.push_back_on(forwarding.origin);
   if (next == pe_.rank) {
-    const auto record = away_.find(routing.key);
+    const auto record = away_.find(forwarding.key);
     const bool knows_better = record != away_.end() && record->second.pe != kInFlight &&
-                              record->second.stamp > routing.stamp;
+                              record->second.stamp > forwarding.stamp;
     // A site of bound arrays may also have sent it back for lack of this one member.
     in_flight = record != away_.end() && (record->second.pe == kInFlight || members.size() == 1);
     if (knows_better) {
       next = record->second.pe;
-      routing.stamp = record->second.stamp;
+      forwarding.stamp = record->second.stamp;
     }
   }
-  const Head head(routing);
+  const Head head(forwarding);
   Message onward = message;
   onward.head = head.bytes();
   if (next != pe_.rank) return pe_.scheduler.send(next, onward);
-  if (in_flight) return pe_.port.charge(chasers_[routing.key].emplace_back(onward).footprint());
-  pe_.port.charge_held(held_[routing.key].emplace_back(onward).footprint());
+  if (in_flight)
+    return pe_.port.charge(awaiting_arrival_[forwarding.key].emplace_back(onward).footprint());
+  pe_.port.charge_held(held_[forwarding.key].emplace_back(onward).footprint());
 }
 
-void Locations::release_chasers() {
-  while (!chasers_.empty()) release_held(Key(chasers_.begin()->first));
+void Locations::release_awaiting_arrival() {
+  while (!awaiting_arrival_.empty()) release_held(Key(awaiting_arrival_.begin()->first));
 }
 
 [[gnu::noinline]] void Locations::release_held(const Key& key) {
@@ -176,33 +177,33 @@ void Locations::release_chasers() {
     if (waiting.empty()) return;
     const auto found = waiting.find(key);
     if (found == waiting.end()) return;
-    const std::vector<Letter> letters = std::move(found->second);
+    const std::vector<OwnedMessage> letters = std::move(found->second);
     waiting.erase(found);
-    for (const Letter& letter : letters) {
+    for (const OwnedMessage& letter : letters) {
       (pe_.port.*refund)(letter.footprint());
       pe_.scheduler.send(pe_.rank, letter.message());
     }
   };
   release(held_, &Port::refund_held);
-  release(chasers_, &Port::refund);
+  release(awaiting_arrival_, &Port::refund);
 }
 
-void Locations::correct_sender(const Routing& routing) {
-  if (routing.origin == pe_.rank || routing.origin == home_of(routing.key)) return;
+void Locations::correct_sender(const Forwarding& forwarding) {
+  if (forwarding.origin == pe_.rank || forwarding.origin == home_of(forwarding.key)) return;
   // A burst of messages needs one correction.
-  if (routing.origin == last_corrected_.origin && routing.key == last_corrected_.key &&
+  if (forwarding.origin == last_corrected_.origin && forwarding.key == last_corrected_.key &&
       ++repeats_ % 64 != 0) {
     return;
   }
-  last_corrected_ = {.key = routing.key, .origin = routing.origin};
-  post<&site_found>(pe_, routing.origin, {.target = id}, routing.key, pe_.rank);
+  last_corrected_ = {.key = forwarding.key, .origin = forwarding.origin};
+  post<&site_found>(pe_, forwarding.origin, {.target = id}, forwarding.key, pe_.rank);
 }
 
-std::vector<Letter> Locations::take_held(std::uint64_t collection) {
-  release_chasers();
-  std::vector<Letter> taken;
+std::vector<OwnedMessage> Locations::take_held(std::uint64_t collection) {
+  release_awaiting_arrival();
+  std::vector<OwnedMessage> taken;
   for (auto& [key, letters] : held_) {
-    for (Letter& letter : std::exchange(letters, {})) {
+    for (OwnedMessage& letter : std::exchange(letters, {})) {
       const bool wanted = letter.message().target == collection;
       if (wanted) pe_.port.refund_held(letter.footprint());
       (wanted ? taken : letters).push_back(std::move(letter));
@@ -214,7 +215,7 @@ std::vector<Letter> Locations::take_held(std::uint64_t collection) {
 void Locations::report(const Collection& collection, std::vector<std::string>& lines) const {
   std::map<std::pair<Key, HandlerId>, std::size_t> counts;
   for (const auto& [key, letters] : held_) {
-    for (const Letter& letter : letters) {
+    for (const OwnedMessage& letter : letters) {
       if (letter.message().target == collection.id) ++counts[{key, letter.message().handler}];
     }
   }

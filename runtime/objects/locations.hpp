@@ -13,9 +13,9 @@
 #include <string>
 #include <vector>
 
-#include "amulet/runtime/objects/key.hpp"
+#include "amulet/runtime/messages/key.hpp"
+#include "amulet/runtime/objects/forwarding.hpp"
 #include "amulet/runtime/objects/placement.hpp"
-#include "amulet/runtime/objects/routing.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
 
 namespace amulet::detail {
@@ -49,7 +49,7 @@ class Locations {
   /// A site founded at its home has stamp 0.
   void arrive(const Key& key, std::uint64_t stamp) {
     if (stamp != 0) return arrive_from_afar(key, stamp);
-    if (!held_.empty() || !chasers_.empty()) release_held(key);
+    if (!held_.empty() || !awaiting_arrival_.empty()) release_held(key);
   }
   /// An object has joined the site here, so messages held for it can come.
   void renew(const Key& key);
@@ -59,20 +59,20 @@ class Locations {
   void vacate(const Key& key);
 
   /// Deals with a message whose object is not here.
-  void redirect(const Message& message, Routing routing);
+  void redirect(const Message& message, Forwarding forwarding);
   /// Tells the sender of a forwarded message where its object was found.
-  void correct_sender(const Routing& routing);
+  void correct_sender(const Forwarding& forwarding);
 
   void record_move(const Key& key, std::uint64_t stamp, int pe);
   void record_reclaimed(const Key& key, int pe);
   void record_end(const Key& key, std::uint64_t stamp);
   void record_hint(const Key& key, int pe);
 
-  const boost::unordered_flat_map<Key, std::vector<Letter>>& held() const { return held_; }
+  const boost::unordered_flat_map<Key, std::vector<OwnedMessage>>& held() const { return held_; }
   /// Routes afresh the messages that wait for sites in flight, for when the members change.
-  void release_chasers();
+  void release_awaiting_arrival();
   /// Removes and returns the held messages for one member.
-  std::vector<Letter> take_held(std::uint64_t collection);
+  std::vector<OwnedMessage> take_held(std::uint64_t collection);
   void report(const Collection& collection, std::vector<std::string>& lines) const;
 
   /// That of the first collection.
@@ -80,7 +80,7 @@ class Locations {
   const std::unique_ptr<Placement> placement;
   std::vector<Collection*> members;
   /// If set, it is run eventually after an object whose home is this PE may have ended.
-  Chore* on_loss = nullptr;
+  Deferred* on_loss = nullptr;
 
  private:
   static constexpr int kInFlight = -1;
@@ -102,12 +102,12 @@ class Locations {
   boost::unordered_flat_map<Key, Record> away_;           ///< Sites whose home is here.
   boost::unordered_flat_map<Key, std::uint64_t> guests_;  ///< Stamps of others' sites here.
   boost::unordered_flat_map<Key, int> hints_;
-  boost::unordered_flat_map<Key, std::vector<Letter>> held_;  ///< Until an insert.
+  boost::unordered_flat_map<Key, std::vector<OwnedMessage>> held_;  ///< Until an insert.
   /// Until word of a site in flight. They need no help from the program, and so are backlog.
-  boost::unordered_flat_map<Key, std::vector<Letter>> chasers_;
+  boost::unordered_flat_map<Key, std::vector<OwnedMessage>> awaiting_arrival_;
   std::size_t cache_size_;
   std::uint64_t clock_ = 0;  ///< No site that has come home or ended had a higher stamp.
-  Routing last_corrected_;
+  Forwarding last_corrected_;
   std::uint32_t repeats_ = 0;
 };
 

@@ -7,9 +7,9 @@
 #include <boost/container/small_vector.hpp>
 #include <vector>
 
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/anchor.hpp"
 #include "amulet/runtime/objects/collections.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -34,13 +34,14 @@ void carry_attachments(Archive& archive, const Object& object) {
 
 template <class Archive>
 void write_object(Archive& archive, Object& object, void (*write_own)(Object&, Archive&)) {
-  archive | object.standing | (object.rare != nullptr ? object.rare->settings : Extras::Settings{});
+  archive | object.position | (object.rare != nullptr ? object.rare->settings : Extras::Settings{});
   write_own(object, archive);
   carry_attachments(archive, object);
 }
 
-int wish_of(const Object* object) {
-  return object->rare != nullptr && !object->rare->advised ? object->rare->wish : Extras::kStay;
+int requested_move(const Object* object) {
+  return object->rare != nullptr && !object->rare->advised ? object->rare->pending_move
+                                                           : Extras::kStay;
 }
 
 void run_hook(Object& object, void (*hook)(Object&)) {
@@ -65,10 +66,10 @@ void site_arrives(Pe& pe, const Message& message, const Key& key, std::uint64_t 
   Site site;
   for (Collection* collection : collections) {
     site.push_back(&unpack_object(unpacker, *collection, key));
-    int wish = Extras::kStay;  // Made in before_migration.
-    unpacker | wish;
-    if (wish == Extras::kDie) request_destruction(*site.back());
-    if (wish >= 0) request_migration(*site.back(), wish);
+    int pending_move = Extras::kStay;  // Made in before_migration.
+    unpacker | pending_move;
+    if (pending_move == Extras::kDestroy) request_destruction(*site.back());
+    if (pending_move >= 0) request_migration(*site.back(), pending_move);
   }
   if (unpacker.remaining() != 0) {
     throw Error(fmt::format("the pup of {} unpacks less than it packs", all.name_of(*site[0])));
@@ -96,14 +97,14 @@ void send_site(const Site& site, const Key& key, int to, const Reply& landed) {
   Sizer sizer;
   for (Object* object : site) {
     pack_object(sizer, *object);
-    sizer | wish_of(object);
+    sizer | requested_move(object);
     if (object != site.front()) others.push_back(object->identity().id);
   }
   const SharedBytes packed = allocate_bytes(sizer.size());
   Packer packer(writable(packed), packed.size());
   for (Object* object : site) {
     pack_object(packer, *object);
-    packer | wish_of(object);
+    packer | requested_move(object);
   }
   if (packer.remaining() != 0) {
     throw Error(fmt::format("the pup of {} packs less than it sizes", first.name_of(key)));
@@ -134,11 +135,12 @@ void send_site(const Site& site, const Key& key, int to, const Reply& landed) {
 }
 
 int advice_for(const Object* object) {
-  return object->rare != nullptr && object->rare->advised ? object->rare->wish : Extras::kStay;
+  return object->rare != nullptr && object->rare->advised ? object->rare->pending_move
+                                                          : Extras::kStay;
 }
 
 bool is_fixed(const Object* object) {
-  return !collection_of(*object).type.can_travel() || wish_of(object) != Extras::kStay ||
+  return !collection_of(*object).type.can_travel() || requested_move(object) != Extras::kStay ||
          (object->rare != nullptr && !object->rare->settings.migratable);
 }
 
@@ -157,14 +159,14 @@ void pack_object(Packer& packer, Object& object) {
 }
 
 Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key) {
-  Standing standing;
+  CollectivePosition position;
   Extras::Settings settings;
-  unpacker | standing | settings;
-  Nursery nursery(collection, key, standing, nullptr);
-  collection.type.blank(nursery.next());
-  nursery.next();
-  Object& object = *nursery.newborn();
-  if (object.standing.contributions.next != standing.contributions.next) {
+  unpacker | position | settings;
+  ObjectBuilder builder(collection, key, position, nullptr);
+  collection.type.blank(builder.next());
+  builder.next();
+  Object& object = *builder.constructed();
+  if (object.position.contributions.next != position.contributions.next) {
     throw Error(fmt::format(
         "the default constructor of {} contributes, and it also runs whenever the object is "
         "unpacked; contribute from a constructor that takes an argument, or from a method",
@@ -178,26 +180,26 @@ Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key
   return object;
 }
 
-[[gnu::noinline]] void grant_wishes_at(Locations& locations, const Key& key) {
+[[gnu::noinline]] void carry_out_requests_at(Locations& locations, const Key& key) {
   Site site;
   for (Collection* member : locations.members) {
     Object* object = member->find(key);
     if (object == nullptr) continue;
-    if (can_die(*object)) {
+    if (can_destroy(*object)) {
       member->destroy(*object);
     } else {
       site.push_back(object);
     }
   }
   int to = Extras::kStay;
-  for (const Object* object : site) to = std::max(to, wish_of(object));
+  for (const Object* object : site) to = std::max(to, requested_move(object));
   const bool asked = to != Extras::kStay;
   if (!asked && std::ranges::none_of(site, is_fixed)) {
     for (const Object* object : site) to = std::max(to, advice_for(object));
   }
   if (std::ranges::any_of(site, is_held)) return;
   for (Object* object : site) {
-    if (object->rare != nullptr) object->rare->wish = Extras::kStay;
+    if (object->rare != nullptr) object->rare->pending_move = Extras::kStay;
   }
   if (to == Extras::kStay) return;
   // With nowhere else to go, +chaos still packs and unpacks.
@@ -208,7 +210,7 @@ Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key
 
 Mobility mobility_of(const Object& object) {
   const Collection& collection = collection_of(object);
-  if (collection.blueprint.kind != CollectionKind::array) return Mobility::fixed;
+  if (collection.spec.kind != CollectionKind::array) return Mobility::fixed;
   const Site site = site_at(*collection.locations, object.key);
   if (std::ranges::any_of(site, is_fixed)) return Mobility::fixed;
   return std::ranges::any_of(site, is_held) ? Mobility::busy : Mobility::free;
@@ -220,13 +222,13 @@ void move_now(Object& object, int pe, const Reply& landed) {
 }
 
 void advise_move(Object& object, int pe) {
-  object.extras().wish = pe;
+  object.extras().pending_move = pe;
   object.rare->advised = true;
   collection_of(object).all.consider(object);
 }
 
 void withdraw_advice(Object& object) {
-  if (advice_for(&object) != Extras::kStay) object.rare->wish = Extras::kStay;
+  if (advice_for(&object) != Extras::kStay) object.rare->pending_move = Extras::kStay;
 }
 
 void ForcedMigrations::ended(const Context& context) {

@@ -1,20 +1,21 @@
 // Carries out objects' wishes to move or to end.
 #pragma once
 
+#include "amulet/runtime/messages/reply.hpp"
 #include "amulet/runtime/objects/collection.hpp"
 #include "amulet/runtime/scheduler/observer.hpp"
-#include "amulet/runtime/scheduler/reply.hpp"
 
 namespace amulet::detail {
 
 /// Whether it has asked to be destroyed, and nothing pins it.
-inline bool can_die(const Object& object) {
-  return object.pins == 0 && object.rare != nullptr && object.rare->wish == Extras::kDie;
+inline bool can_destroy(const Object& object) {
+  return object.pins == 0 && object.rare != nullptr &&
+         object.rare->pending_move == Extras::kDestroy;
 }
 
 /// Destroys the objects here with this key that wish it, and moves the rest if one wishes that,
 /// as far as nothing pins them. No method may be running.
-void grant_wishes_at(Locations& locations, const Key& key);
+void carry_out_requests_at(Locations& locations, const Key& key);
 
 /// Whether the runtime may move an object unasked, with whatever is bound to it.
 enum class Mobility : std::uint8_t {

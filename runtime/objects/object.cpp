@@ -8,22 +8,22 @@
 
 #include "amulet/runtime/objects/anchor.hpp"
 #include "amulet/runtime/objects/collections.hpp"
-#include "amulet/runtime/objects/nursery.hpp"
+#include "amulet/runtime/objects/object_builder.hpp"
 
 namespace amulet::detail {
 namespace {
 
 /// The nursery whose object under construction holds `address`, if any.
-Nursery* nursery_around(const void* address) {
+ObjectBuilder* builder_around(const void* address) {
   if (current_pe == nullptr) return nullptr;
-  Nursery* nursery = current_pe->service<Collections>().nursery;
-  return nursery != nullptr && nursery->holds(address) ? nursery : nullptr;
+  ObjectBuilder* builder = current_pe->service<Collections>().builder;
+  return builder != nullptr && builder->holds(address) ? builder : nullptr;
 }
 
 }  // namespace
 
 [[gnu::flatten]] ObjectBase::ObjectBase() {
-  if (Nursery* nursery = nursery_around(this)) nursery->claim(amulet_state_);
+  if (ObjectBuilder* builder = builder_around(this)) builder->claim(amulet_state_);
 }
 
 ObjectBase::~ObjectBase() {
@@ -34,9 +34,9 @@ ObjectBase::~ObjectBase() {
 }
 
 Attachment::Attachment() {
-  const Nursery* nursery = nursery_around(this);
-  if (nursery != nullptr && nursery->newborn() != nullptr) {
-    next_ = std::exchange(nursery->newborn()->extras().attachments, this);
+  const ObjectBuilder* builder = builder_around(this);
+  if (builder != nullptr && builder->constructed() != nullptr) {
+    next_ = std::exchange(builder->constructed()->extras().attachments, this);
   }
 }
 
@@ -53,8 +53,8 @@ void request_migration(Object& object, int pe) {
     throw Error(fmt::format("{} cannot migrate, because its class has no pup",
                             collection.name_of(object.key)));
   }
-  if (object.extras().wish == Extras::kDie) return;
-  object.rare->wish = pe;
+  if (object.extras().pending_move == Extras::kDestroy) return;
+  object.rare->pending_move = pe;
   object.rare->advised = false;
   collection.all.consider(object);
 }
@@ -62,7 +62,7 @@ void request_migration(Object& object, int pe) {
 void request_destruction(Object& object) {
   Collections& all = collection_of(object).all;
   Extras& extras = object.extras();
-  extras.wish = Extras::kDie;
+  extras.pending_move = Extras::kDestroy;
   extras.advised = false;
   all.consider(object);
 }

@@ -9,23 +9,23 @@
 
 #include "amulet/pup/pup.hpp"
 #include "amulet/runtime/machine/small_pool.hpp"
-#include "amulet/runtime/objects/key.hpp"
-#include "amulet/runtime/scheduler/activity.hpp"
+#include "amulet/runtime/messages/key.hpp"
+#include "amulet/runtime/tasks/activity.hpp"
 
 namespace amulet::detail {
 
 struct Object;
 
 /// A member's place in a stream of numbered rounds. Only the collectives layer reads it.
-struct Cursor {
+struct StreamPosition {
   std::uint64_t next = 0;
   std::uint32_t generation = 0;
-  std::uint32_t births = 0;
+  std::uint32_t inserts = 0;
 };
 
-struct Standing {
-  Cursor broadcasts;
-  Cursor contributions;
+struct CollectivePosition {
+  StreamPosition broadcasts;
+  StreamPosition contributions;
 };
 
 /// State inside an object that travels with it although its `pup` does not mention it. It joins
@@ -54,7 +54,7 @@ class Attachment {
 /// What only some objects need.
 struct Extras : Pooled {
   static constexpr int kStay = -1;
-  static constexpr int kDie = -2;
+  static constexpr int kDestroy = -2;
 
   /// The part that travels.
   struct Settings {
@@ -64,13 +64,13 @@ struct Extras : Pooled {
   };
 
   Attachment* attachments = nullptr;
-  int wish = kStay;  ///< Or the PE to move to.
+  int pending_move = kStay;  ///< Or the PE to move to.
   std::uint32_t holds = 0;
   bool advised = false;    ///< The wish is the runtime's, and gives way to the object's own.
   bool came_free = false;  ///< It has been without a frame since the last balancing.
   Settings settings;
   std::shared_ptr<Object*> anchor;  ///< Points here while it lives on this PE.
-  std::vector<std::function<void()>> on_death;
+  std::vector<std::function<void()>> on_destroyed;
 };
 
 /// The part of a Collection that users' code reads inline.
@@ -94,7 +94,7 @@ struct Object : Actor {
   std::uint32_t slot = 0;  ///< Among its collection's residents.
   Identity* owner = nullptr;
   Key key;
-  Standing standing;
+  CollectivePosition position;
   Extras* rare = nullptr;
 };
 

@@ -9,11 +9,11 @@
 #include <typeinfo>
 
 #include "amulet/pup/pup.hpp"
+#include "amulet/runtime/messages/arguments.hpp"
+#include "amulet/runtime/messages/handlers.hpp"
 #include "amulet/runtime/objects/index_codec.hpp"
-#include "amulet/runtime/objects/nursery.hpp"
 #include "amulet/runtime/objects/object.hpp"
-#include "amulet/runtime/scheduler/arguments.hpp"
-#include "amulet/runtime/scheduler/handlers.hpp"
+#include "amulet/runtime/objects/object_builder.hpp"
 
 namespace amulet::detail {
 
@@ -119,12 +119,12 @@ struct ClassEntry {
   }
 
   using Label = T;
-  static constexpr Handler::Run run = nullptr;
+  static constexpr HandlerKind kind = HandlerKind::object_class;
   static constexpr ObjectClass table = describe();
 };
 
 /// Constructs each object that the nursery has room for.
-using Construct = void (*)(Nursery&, const Body&);
+using Construct = void (*)(ObjectBuilder&, const Body&);
 
 /// The type in which a constructor's argument travels.
 template <class Argument, class Plain = std::remove_cvref_t<Argument>>
@@ -142,27 +142,27 @@ using ConstructorWire = typename ConstructorWireOf<Argument>::Type;
 
 template <class T, class... W>
 struct ConstructorEntry {
-  static void construct(Nursery& nursery, const Body& body) {
+  static void construct(ObjectBuilder& builder, const Body& body) {
     const auto read = [&] {
-      BodyReader reader(body, nursery.size() == 1);
+      BodyReader reader(body, builder.size() == 1);
       return read_all(reader, Types<W...>{});
     };
     if constexpr (std::is_constructible_v<T, const W&...>) {
-      if (nursery.size() > 1) {
+      if (builder.size() > 1) {
         const std::tuple<W...> values = read();
-        while (void* where = nursery.next()) {
+        while (void* where = builder.next()) {
           std::apply([&](const W&... value) { ::new (where) T(value...); }, values);
         }
         return;
       }
     }
-    while (void* where = nursery.next()) {
+    while (void* where = builder.next()) {
       std::apply([&](W&&... value) { ::new (where) T(std::move(value)...); }, read());
     }
   }
 
   using Label = T;
-  static constexpr Handler::Run run = nullptr;
+  static constexpr HandlerKind kind = HandlerKind::constructor;
   static constexpr Construct table = &construct;
 };
 

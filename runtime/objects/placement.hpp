@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "amulet/runtime/messages/handlers.hpp"
 #include "amulet/runtime/objects/index_codec.hpp"
-#include "amulet/runtime/scheduler/handlers.hpp"
 
 namespace amulet {
 
@@ -76,7 +76,7 @@ class UserMap final : public Placement {
   }
 
   using Label = M;
-  static constexpr Handler::Run run = nullptr;
+  static constexpr HandlerKind kind = HandlerKind::map;
   static constexpr MakeUserPlacement table = &make;
 
  private:

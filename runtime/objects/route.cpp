@@ -5,7 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "amulet/runtime/objects/carrier.hpp"
+#include "amulet/runtime/objects/strategy_layer.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -53,7 +53,7 @@ void Route::carry(Unpacker& unpacker) {
 
 void end_round(Route route) {
   if (!route) throw Error("end_round needs a proxy that came from via");
-  carrier_of(this_pe()).end_round(route);
+  strategies_of(this_pe()).end_round(route);
 }
 
 }  // namespace amulet::detail

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <span>
 
-#include "amulet/runtime/scheduler/handlers.hpp"
+#include "amulet/runtime/messages/handlers.hpp"
 
 namespace amulet::detail {
 

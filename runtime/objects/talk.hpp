@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "amulet/runtime/objects/key.hpp"
+#include "amulet/runtime/messages/key.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
 
 namespace amulet::detail {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "amulet/runtime/machine/message.hpp"
-#include "amulet/runtime/scheduler/activity.hpp"
+#include "amulet/runtime/tasks/activity.hpp"
 
 namespace amulet::detail {
 

@@ -14,8 +14,8 @@ namespace amulet::detail {
 
 class PriorityQueue {
  public:
-  struct Queued : Pooled, Letter {
-    using Letter::Letter;
+  struct Queued : Pooled, OwnedMessage {
+    using OwnedMessage::OwnedMessage;
   };
 
   bool empty() const { return heap_.empty(); }

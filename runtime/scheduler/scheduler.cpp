@@ -7,10 +7,10 @@
 #include <limits>
 #include <utility>
 
+#include "amulet/runtime/control/quiescence.hpp"
+#include "amulet/runtime/control/shutdown.hpp"
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
-#include "amulet/runtime/scheduler/quiescence.hpp"
-#include "amulet/runtime/scheduler/shutdown.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -34,7 +34,7 @@ void resume_requeued(Pe& /*pe*/, const Message& message) {
 
 }  // namespace
 
-Chore::~Chore() {
+Deferred::~Deferred() {
   if (list_ != nullptr) std::ranges::replace(*list_, this, nullptr);
 }
 
@@ -104,7 +104,7 @@ void Scheduler::enqueue(const Message& message) {
                           record::size_of(record.word) - record::kHeaderBytes}});
   if (!unwatched) ended();
   context_ = {};
-  if (has_sequel_ && !method.only_stores) run_sequel();
+  if (has_sequel_ && method.kind != HandlerKind::store) run_sequel();
   return true;
 }
 
@@ -137,12 +137,12 @@ void Scheduler::unwound() noexcept {
   context_ = {};
 }
 
-bool Scheduler::run_chores(std::vector<Chore*>& list) {
+bool Scheduler::run_chores(std::vector<Deferred*>& list) {
   // A chore may add to the list, and so move it.
   for (std::size_t i = 0; i < list.size(); ++i) {
-    if (Chore* chore = std::exchange(list[i], nullptr)) {
-      chore->list_ = nullptr;
-      chore->run();
+    if (Deferred* deferred = std::exchange(list[i], nullptr)) {
+      deferred->list_ = nullptr;
+      deferred->run();
     }
   }
   const bool ran = !list.empty();
@@ -239,7 +239,7 @@ bool Scheduler::run_queued(int limit, int most) {
 bool Scheduler::run_reserve() {
   int count = 0;
   for (; count < kReserveBatch && !halted_ && !interrupted_; ++count) {
-    if (!reserve_->run_one(queue_.empty() ? 0 : std::min(queue_.best_priority(), 0))) break;
+    if (!seed_queue_->run_one(queue_.empty() ? 0 : std::min(queue_.best_priority(), 0))) break;
     if (has_sequel_) run_sequel();
     if (!queue_.empty()) return true;
     if (!port_.local().empty()) run_local();
@@ -269,7 +269,7 @@ bool Scheduler::work() {
   if (has_sequel_) run_sequel();
   if (halted_) return worked;
   constexpr int kAnyPriority = std::numeric_limits<int>::max();
-  if (reserve_ != nullptr) worked |= run_reserve();
+  if (seed_queue_ != nullptr) worked |= run_reserve();
   if (!queue_.empty()) worked |= run_queued(0, chaos_ ? 1 : kBatch);
   if (!alarms_.empty()) worked |= ring_alarms();
   if (!pushed_back_on_.empty()) worked |= relent();
@@ -278,8 +278,8 @@ bool Scheduler::work() {
     run_sequel();
     worked = true;
   }
-  if (!worked && reserve_ != nullptr) {
-    worked = reserve_->run_one(queue_.empty() ? kAnyPriority : queue_.best_priority());
+  if (!worked && seed_queue_ != nullptr) {
+    worked = seed_queue_->run_one(queue_.empty() ? kAnyPriority : queue_.best_priority());
     if (has_sequel_) run_sequel();
   }
   if (!worked && !queue_.empty()) worked = run_queued(kAnyPriority, 1);

@@ -11,26 +11,26 @@
 #include "amulet/runtime/machine/machine.hpp"
 #include "amulet/runtime/machine/port.hpp"
 #include "amulet/runtime/machine/random.hpp"
-#include "amulet/runtime/scheduler/activity.hpp"
 #include "amulet/runtime/scheduler/alarm.hpp"
 #include "amulet/runtime/scheduler/observer.hpp"
 #include "amulet/runtime/scheduler/pacer.hpp"
 #include "amulet/runtime/scheduler/priority_queue.hpp"
 #include "amulet/runtime/scheduler/shortcut.hpp"
+#include "amulet/runtime/tasks/activity.hpp"
 
 namespace amulet::detail {
 
 /// Runtime work that must not run inside a method. Asking twice before it runs asks once.
-class Chore {
+class Deferred {
  public:
   virtual void run() = 0;
 
  protected:
-  ~Chore();
+  ~Deferred();
 
  private:
   friend class Scheduler;
-  std::vector<Chore*>* list_ = nullptr;
+  std::vector<Deferred*>* list_ = nullptr;
 };
 
 /// What the scheduler needs of the layer that owns objects.
@@ -44,13 +44,13 @@ class Actors {
 };
 
 /// Work that runs only after the messages of its priority, and that other PEs may take.
-class Reserve {
+class SeedQueue {
  public:
   /// Runs one piece of priority `limit` or less. Returns whether there was one.
   virtual bool run_one(int limit) = 0;
 
  protected:
-  ~Reserve() = default;
+  ~SeedQueue() = default;
 };
 
 /// Totals for quiescence. Timers count as messages when they fire.
@@ -111,15 +111,15 @@ class Scheduler final : public Worker {
   /// "Tile[3,5]", or "main".
   std::string name_of(const Context& context) const;
 
-  /// Runs `chore` as soon as the present handler returns.
-  void soon(Chore& chore) {
-    enlist(chore, chores_);
+  /// Runs `deferred` as soon as the present handler returns.
+  void soon(Deferred& deferred) {
+    enlist(deferred, chores_);
     has_sequel_ = true;
   }
-  /// Runs `chore` when the PE is idle, or after a while if it never is.
-  void eventually(Chore& chore) { enlist(chore, lazy_chores_); }
-  /// Runs `chore` when the PE is idle and has no throttled producer, and no sooner.
-  void when_idle(Chore& chore) { enlist(chore, idle_chores_); }
+  /// Runs `deferred` when the PE is idle, or after a while if it never is.
+  void eventually(Deferred& deferred) { enlist(deferred, lazy_chores_); }
+  /// Runs `deferred` when the PE is idle and has no throttled producer, and no sooner.
+  void when_idle(Deferred& deferred) { enlist(deferred, idle_chores_); }
 
   void set(Alarm& alarm, Duration deadline);
   void cancel(Alarm& alarm);
@@ -142,7 +142,7 @@ class Scheduler final : public Worker {
   void forbid_sending_shortcuts();
   bool sending_shortcuts_forbidden() const { return shortcuts_forbidden_; }
   void set_actors(Actors& actors) { actors_ = &actors; }
-  void set_reserve(Reserve& reserve) { reserve_ = &reserve; }
+  void set_seed_queue(SeedQueue& reserve) { seed_queue_ = &reserve; }
   /// Set under +chaos.
   std::optional<Random>& chaos() { return chaos_; }
 
@@ -167,12 +167,12 @@ class Scheduler final : public Worker {
                             std::size_t size) noexcept;
   friend Activity& suspend(std::coroutine_handle<> frame, const Waitable& reason);
 
-  [[gnu::always_inline]] static void enlist(Chore& chore, std::vector<Chore*>& list) {
-    if (chore.list_ != nullptr) return;
-    chore.list_ = &list;
-    list.push_back(&chore);
+  [[gnu::always_inline]] static void enlist(Deferred& deferred, std::vector<Deferred*>& list) {
+    if (deferred.list_ != nullptr) return;
+    deferred.list_ = &list;
+    list.push_back(&deferred);
   }
-  static bool run_chores(std::vector<Chore*>& list);
+  static bool run_chores(std::vector<Deferred*>& list);
 
   bool work();
   bool poll();
@@ -223,9 +223,9 @@ class Scheduler final : public Worker {
   std::vector<Activity*> throttled_;
   std::vector<int> pushed_back_on_;
   int pushes_back_ = 0;  ///< From other PEs. It may dip under 0, as their messages overtake.
-  std::vector<Chore*> chores_;
-  std::vector<Chore*> lazy_chores_;
-  std::vector<Chore*> idle_chores_;
+  std::vector<Deferred*> chores_;
+  std::vector<Deferred*> lazy_chores_;
+  std::vector<Deferred*> idle_chores_;
   PriorityQueue queue_;
   Alarm::Agenda alarms_;
   Pacer pacer_;
@@ -234,7 +234,7 @@ class Scheduler final : public Worker {
   std::vector<Observer*> observers_;
   std::vector<Observer*> message_observers_;
   Actors* actors_ = nullptr;
-  Reserve* reserve_ = nullptr;
+  SeedQueue* seed_queue_ = nullptr;
 };
 
 }  // namespace amulet::detail

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
 
 namespace amulet::detail {
 namespace {

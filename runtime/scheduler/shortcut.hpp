@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "amulet/runtime/machine/lane.hpp"
-#include "amulet/runtime/scheduler/activity.hpp"
+#include "amulet/runtime/tasks/activity.hpp"
 
 namespace amulet::detail {
 

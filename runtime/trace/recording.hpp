@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "amulet/runtime/messages/handlers.hpp"
 #include "amulet/runtime/scheduler/figures.hpp"
-#include "amulet/runtime/scheduler/handlers.hpp"
 
 namespace amulet::detail {
 

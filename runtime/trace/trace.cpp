@@ -10,8 +10,8 @@
 #include <optional>
 
 #include "amulet/pup/pup.hpp"
+#include "amulet/runtime/control/shutdown.hpp"
 #include "amulet/runtime/machine/machine.hpp"
-#include "amulet/runtime/scheduler/shutdown.hpp"
 #include "amulet/runtime/trace/recorder.hpp"
 #include "amulet/runtime/trace/trace_file.hpp"
 #include "amulet/runtime/trace/wording.hpp"

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "amulet/runtime/scheduler/handlers.hpp"
+#include "amulet/runtime/messages/handlers.hpp"
 
 namespace amulet::detail {
 

@@ -1,5 +1,5 @@
 // The PE tree spans every shape of machine from every root, and crosses each boundary once.
-#include "amulet/runtime/scheduler/pe_tree.hpp"
+#include "amulet/runtime/control/pe_tree.hpp"
 
 #include <doctest/doctest.h>
 

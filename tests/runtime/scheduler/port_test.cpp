@@ -2,9 +2,9 @@
 #include <cstring>
 #include <deque>
 
+#include "amulet/runtime/control/shutdown.hpp"
+#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
-#include "amulet/runtime/scheduler/post.hpp"
-#include "amulet/runtime/scheduler/shutdown.hpp"
 #include "tests/runtime/api/checks.hpp"
 #include "tests/runtime/machine/support.hpp"
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "amulet/runtime/scheduler/post.hpp"
+#include "amulet/runtime/messages/post.hpp"
 
 namespace amulet::detail {
 namespace {

@@ -1,0 +1,56 @@
+// Large arguments that travel, or are passed on, without a copy.
+#include "amulet/runtime/messages/arguments.hpp"
+
+#include <functional>
+
+#include "amulet/pup/error.hpp"
+#include "amulet/runtime/scheduler/pe.hpp"
+
+namespace amulet::detail {
+
+void Run::detach(std::vector<SharedBytes>& parts) {
+  if (bytes.size() < Port::kInlineBytes / 2) return;
+  const SharedBytes& lent = this_pe().scheduler.lent;
+  const std::less_equal<> in_order;
+  if (adopt != nullptr) {
+    parts.push_back(adopt(movable));
+  } else if (in_order(lent.data(), bytes.data()) &&
+             in_order(bytes.data() + bytes.size(), lent.data() + lent.size())) {
+    parts.push_back(lent.slice(bytes.data() - lent.data(), bytes.size()));
+  } else {
+    return;
+  }
+  in_part = true;
+}
+
+void abandon_opening() { --current_pe->scheduler.traffic.sent; }
+
+void give_away(OwnedBody body, const void* send, void (*call)(const void*, const Body&)) {
+  if (body.parts.empty()) return call(send, body.view());
+  Port& port = this_pe().port;
+  port.withhold();
+  try {
+    call(send, body.view());
+  } catch (...) {
+    port.send_withheld();
+    throw;
+  }
+  body = {};
+  port.send_withheld();
+}
+
+BodyReader::Found BodyReader::take_part(const Body& body, std::size_t which, bool last_use,
+                                        bool borrowed) {
+  if (which >= body.parts.size()) throw Error("a message lacks one of its large arguments");
+  const SharedBytes& part = body.parts[which];
+  Blob* owner = owner_of(part);
+  if (borrowed) lend(part.bytes(), owner);
+  const bool sole = last_use && owner->references.load(std::memory_order_acquire) == 1;
+  return {part.bytes(), sole ? owner : nullptr};
+}
+
+void BodyReader::lend(Bytes bytes, Blob* owner) {
+  if (bytes.size() >= Port::kInlineBytes / 2) this_pe().scheduler.lent = keep_bytes(bytes, owner);
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,340 @@
+// Turns a call's arguments into a message's body, and a body back into parameters.
+//
+// A parameter travels as its wire type: the type that owns what it names. A run of flat values is
+// a count and then the values, aligned, so that a span can view them where they lie. A large run
+// that need not be copied is one of the body's parts instead.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <ranges>
+#include <span>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "amulet/pup/pup.hpp"
+#include "amulet/runtime/machine/lane.hpp"
+#include "amulet/runtime/machine/message.hpp"
+
+namespace amulet::detail {
+
+template <class T>
+struct WireOf {
+  using Type = T;
+};
+template <class E>
+struct WireOf<std::span<const E>> {
+  using Type = std::vector<E>;
+};
+template <>
+struct WireOf<std::string_view> {
+  using Type = std::string;
+};
+template <class Parameter>
+using Wire = typename WireOf<std::remove_cvref_t<Parameter>>::Type;
+
+template <class W>
+inline constexpr bool is_vector = false;
+template <class E>
+inline constexpr bool is_vector<std::vector<E>> = true;
+
+template <class W>
+concept FlatRun =
+    std::is_same_v<W, std::string> || (is_vector<W> && is_flat<typename W::value_type> &&
+                                       alignof(typename W::value_type) <= record::kHeaderBytes);
+
+/// Whether `Argument` is a contiguous range of what the vector or string `W` holds.
+template <class Argument, class W>
+concept RangeFor = (is_vector<W> || std::is_same_v<W, std::string>) &&
+                   std::ranges::contiguous_range<Argument> && std::ranges::sized_range<Argument> &&
+                   std::is_same_v<std::ranges::range_value_t<Argument>, typename W::value_type>;
+
+template <class Argument, class Parameter>
+concept Feeds = std::is_convertible_v<Argument, Wire<Parameter>> ||
+                std::is_same_v<std::remove_cvref_t<Argument>, Wire<Parameter>> ||
+                std::is_convertible_v<Argument, Parameter> || RangeFor<Argument, Wire<Parameter>>;
+
+/// A parameter that points into the message.
+template <class Parameter>
+inline constexpr bool is_view =
+    FlatRun<Wire<Parameter>> && !std::is_same_v<Wire<Parameter>, std::remove_cvref_t<Parameter>>;
+
+/// What holds a parameter's value while its method runs.
+template <class Parameter>
+using Holder =
+    std::conditional_t<is_view<Parameter>, std::remove_cvref_t<Parameter>, Wire<Parameter>>;
+
+/// A moved vector or string, kept alive as a part of a message.
+template <class W>
+struct Adopted : Blob {
+  explicit Adopted(W&& moved) : value(std::move(moved)) { release = &drop; }
+  static void drop(Blob* blob) noexcept { delete static_cast<Adopted*>(blob); }
+
+  W value;
+};
+
+/// A flat argument on its way into a body.
+struct Run {
+  static constexpr std::uint64_t kInPart = std::uint64_t{1} << 63;
+
+  Bytes bytes;
+  std::size_t alignment = 1;
+  void* movable = nullptr;
+  SharedBytes (*adopt)(void*) = nullptr;
+  bool in_part = false;
+
+  /// Becomes one of `parts`, if it is large and that takes no copy.
+  void detach(std::vector<SharedBytes>& parts);
+};
+
+template <class W>
+SharedBytes adopt_run(void* movable) {
+  auto* blob = new Adopted<W>(std::move(*static_cast<W*>(movable)));
+  return {blob, std::as_bytes(std::span(blob->value))};
+}
+
+/// A flat argument that had to be converted first.
+template <class W>
+struct OwnedRun : Run {
+  explicit OwnedRun(W converted) : value(std::move(converted)) {
+    bytes = std::as_bytes(std::span(value));
+    alignment = alignof(typename W::value_type);
+    movable = &value;
+    adopt = &adopt_run<W>;
+  }
+  OwnedRun(OwnedRun&&) = delete;
+
+  W value;
+};
+
+template <class To>
+To convert_implicitly(std::type_identity_t<To> value) {
+  return value;
+}
+
+/// `value`, which feeds the wire type `W`, as a `W`.
+template <class W, class Value>
+W to_wire(Value&& value) {
+  if constexpr (std::is_convertible_v<Value, W>) {
+    return convert_implicitly<W>(std::forward<Value>(value));
+  } else {
+    return W(std::ranges::begin(value), std::ranges::end(value));
+  }
+}
+
+/// `argument` in the form in which it is packed for `Parameter`. It may refer to the argument.
+template <class Parameter, class Argument>
+decltype(auto) stage(Argument&& argument) {
+  using W = Wire<Parameter>;
+  if constexpr (FlatRun<W>) {
+    constexpr std::size_t kAlignment = alignof(typename W::value_type);
+    if constexpr (std::is_same_v<Argument, W>) {
+      return Run{std::as_bytes(std::span(argument)), kAlignment, &argument, &adopt_run<W>};
+    } else if constexpr (std::is_same_v<W, std::string> &&
+                         std::is_convertible_v<Argument, std::string_view>) {
+      return Run{std::as_bytes(std::span(std::string_view(argument))), kAlignment};
+    } else if constexpr (RangeFor<Argument, W>) {
+      return Run{std::as_bytes(std::span(std::ranges::data(argument), std::ranges::size(argument))),
+                 kAlignment};
+    } else if constexpr (std::is_convertible_v<Argument, W>) {
+      return OwnedRun<W>(std::forward<Argument>(argument));
+    } else {
+      const auto view = convert_implicitly<Parameter>(std::forward<Argument>(argument));
+      return Run{std::as_bytes(std::span(view)), kAlignment};
+    }
+  } else if constexpr (std::is_same_v<std::remove_cvref_t<Argument>, W>) {
+    return static_cast<const W&>(argument);
+  } else {
+    return to_wire<W>(std::forward<Argument>(argument));
+  }
+}
+
+constexpr std::size_t padding_at(std::size_t offset, std::size_t alignment) {
+  return -offset & (alignment - 1);
+}
+
+template <class Staged>
+[[gnu::always_inline]] inline void measure(Sizer& sizer, const Staged& staged) {
+  if constexpr (std::is_base_of_v<Run, Staged>) {
+    sizer | std::uint64_t{};
+    if (staged.in_part) return;
+    sizer.raw(staged.bytes.data(), padding_at(sizer.size(), staged.alignment));
+    sizer.raw(staged.bytes.data(), staged.bytes.size());
+  } else {
+    sizer | staged;
+  }
+}
+
+template <bool InLane, class Staged>
+[[gnu::always_inline]] inline void write(Packer& packer, std::span<std::byte> body,
+                                         const Staged& staged) {
+  if constexpr (std::is_base_of_v<Run, Staged>) {
+    packer | std::uint64_t{staged.in_part ? Run::kInPart : staged.bytes.size()};
+    if (staged.in_part) return;
+    const std::size_t offset = body.size() - packer.remaining();
+    for (auto left = padding_at(offset, staged.alignment); left > 0; --left) packer | std::byte{};
+    const std::size_t size = staged.bytes.size();
+    if (InLane && size >= kLongCopy && size <= packer.remaining()) [[unlikely]] {
+      const std::span<std::byte> room = body.last(packer.remaining());
+      copy_past_cache(room.data(), staged.bytes);
+      packer = Packer(room.data() + size, room.size() - size);
+    } else {
+      packer.raw(staged.bytes.data(), size);
+    }
+  } else {
+    packer | staged;
+  }
+}
+
+template <class... Staged>
+[[gnu::always_inline]] inline std::size_t body_size(const Staged&... staged) {
+  Sizer sizer;
+  (measure(sizer, staged), ...);
+  return sizer.size();
+}
+
+template <bool InLane = false, class... Staged>
+[[gnu::always_inline]] inline void write_body(std::byte* out, std::size_t size,
+                                              const Staged&... staged) {
+  Packer packer(out, size);
+  (write<InLane>(packer, {out, size}, staged), ...);
+  packer.expect_end();
+}
+
+template <class Staged>
+void detach(Staged& staged, std::vector<SharedBytes>& parts) {
+  if constexpr (std::is_base_of_v<Run, Staged>) staged.detach(parts);
+}
+
+template <class... Staged>
+OwnedBody pack_body(Staged&&... staged) {
+  OwnedBody body;
+  (detach(staged, body.parts), ...);
+  if (const std::size_t size = body_size(staged...); size != 0) {
+    body.bytes = allocate_bytes(size);
+    write_body(writable(body.bytes), size, staged...);
+  }
+  return body;
+}
+
+void abandon_opening();
+
+void give_away(OwnedBody body, const void* send, void (*call)(const void*, const Body&));
+
+/// Calls `send` with `body`, but lets go of it before another thread can see it. A receiver may
+/// take over a moved buffer only if nobody else holds it.
+template <class Send>
+void give_away(OwnedBody body, const Send& send) {
+  give_away(std::move(body), &send, [](const void* erased, const Body& view) {
+    (*static_cast<const Send*>(erased))(view);
+  });
+}
+
+template <class... Staged>
+[[gnu::noinline]] OwnedBody pack_slowly(Staged&... staged) {
+  return pack_body(staged...);
+}
+
+template <class... Staged>
+[[gnu::always_inline]] inline void fill_opening(std::byte* body, std::size_t size,
+                                                const Staged&... staged) {
+  try {
+    write_body<true>(body, size, staged...);
+  } catch (...) {
+    abandon_opening();
+    throw;
+  }
+}
+
+/// Packs straight into the lane if `destination.open(size)` gives room, and else hands a body to
+/// `destination.send`.
+template <class Destination, class... Staged>
+[[gnu::noinline]] void emit_sized(const Destination& destination, std::size_t size,
+                                  Staged&... staged) {
+  const Opening opening = destination.open(size);
+  if (opening.body == nullptr) [[unlikely]] {
+    return give_away(pack_slowly(staged...), [&](const Body& body) { destination.send(body); });
+  }
+  fill_opening(opening.body, size, staged...);
+  opening.lane->commit(opening.word);
+}
+
+template <class Destination, class... Staged>
+[[gnu::always_inline]] inline void emit(const Destination& destination, Staged&&... staged) {
+  emit_sized(destination, body_size(staged...), staged...);
+}
+
+/// Reads parameters in order.
+class BodyReader {
+ public:
+  /// With `last_use`, nothing reads the body again, so a moved buffer may be moved on.
+  BodyReader(const Body& body, bool last_use)
+      : body_(body), unpacker_(body.bytes), last_use_(last_use) {}
+
+  template <class Parameter>
+  [[gnu::always_inline]] Holder<Parameter> read() {
+    using W = Wire<Parameter>;
+    if constexpr (FlatRun<W>) {
+      using E = typename W::value_type;
+      const Found found = find_run(sizeof(E), alignof(E), is_view<Parameter>);
+      const auto* first = reinterpret_cast<const E*>(found.bytes.data());
+      const std::size_t count = found.bytes.size() / sizeof(E);
+      if constexpr (is_view<Parameter>) {
+        return {first, count};
+      } else {
+        if (found.sole_owner != nullptr && found.sole_owner->release == &Adopted<W>::drop) {
+          W& moved = static_cast<Adopted<W>*>(found.sole_owner)->value;
+          if (moved.size() == count) return std::move(moved);
+        }
+        return W(first, first + count);
+      }
+    } else {
+      W value = Access::make<W>();
+      unpacker_ | value;
+      return value;
+    }
+  }
+
+  /// Throws if anything is left.
+  [[gnu::always_inline]] void finish() const { unpacker_.expect_end(); }
+
+ private:
+  struct Found {
+    Bytes bytes;
+    Blob* sole_owner = nullptr;
+  };
+
+  [[gnu::always_inline]] Found find_run(std::size_t element_size, std::size_t alignment,
+                                        bool borrowed) {
+    std::uint64_t size = 0;
+    unpacker_ | size;
+    if (size == Run::kInPart) return take_part(body_, parts_taken_++, last_use_, borrowed);
+    unpacker_.borrow(padding_at(body_.bytes.size() - unpacker_.remaining(), alignment));
+    const Bytes bytes{unpacker_.borrow(size), size - size % element_size};
+    if (borrowed && body_.owner != nullptr) lend(bytes, body_.owner);
+    return {bytes};
+  }
+
+  static Found take_part(const Body& body, std::size_t which, bool last_use, bool borrowed);
+  static void lend(Bytes bytes, Blob* owner);
+
+  const Body& body_;
+  Unpacker unpacker_;
+  std::size_t parts_taken_ = 0;
+  bool last_use_;
+};
+
+/// The values for a list of parameters.
+template <class... Parameters>
+[[gnu::always_inline]] inline std::tuple<Holder<Parameters>...> read_all(
+    BodyReader& reader, Types<Parameters...> /*list*/) {
+  std::tuple<Holder<Parameters>...> values{reader.template read<Parameters>()...};
+  reader.finish();
+  return values;
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,94 @@
+// The table of everything that a message can name. It fills itself before main() runs.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <typeinfo>
+
+#include "amulet/runtime/machine/invariant.hpp"
+#include "amulet/runtime/machine/message.hpp"
+
+namespace amulet::detail {
+
+class Pe;
+struct Actor;
+
+/// Wraps a pointer to a member or function, so that its name can be read from `typeid`.
+template <auto Pointer>
+struct Named {};
+
+/// What a handler is for. The kind decides the type of its table.
+enum class HandlerKind : std::uint8_t {
+  runtime,  ///< A step of one of the runtime's protocols. No table.
+  send,     ///< A user's method, whose result nobody awaits. This and the next four have a Method.
+  store,    ///< A message for an Inbox, which runs no method.
+  call,     ///< A method or an Inbox, with a Reply at the start of the body.
+  destroy,  ///< Destroys one object.
+  wrapper,  ///< Finds one object for the runtime, and has fields of its own in the head.
+  fanout,   ///< A method for many targets: an OpenFanout.
+  object_class,  ///< An ObjectClass.
+  constructor,   ///< A Construct.
+  map,           ///< A MakeUserPlacement.
+  operation,     ///< A reduction's operation and value type: a ReadPartial.
+};
+
+struct Handler {
+  using Run = void (*)(Pe&, const Message&);
+  using Invoke = void (*)(Actor&, const Body&);
+
+  /// "Tile::advance" if the label is a `Named`, and otherwise the name of its type.
+  std::string name() const;
+
+  template <class Table>
+  const Table& as() const {
+    invariant(!kCheckInvariants || *table_type == typeid(Table), "a table is read as its own type");
+    return *static_cast<const Table*>(table);
+  }
+
+  HandlerKind kind;
+  Run run = nullptr;        ///< Null for a handler that no message names, and only lends its table.
+  Invoke invoke = nullptr;  ///< For a handler of one object: what to do once the object is found.
+  const void* table = nullptr;
+  const std::type_info* table_type = nullptr;
+  const std::type_info* identity;  ///< Differs from all others', in this build and in later ones.
+  const std::type_info* label;
+  HandlerId id = 0;       ///< Differs between builds: for messages only.
+  std::uint64_t key = 0;  ///< A hash of the identity: for whatever may be stored.
+  Handler* next = nullptr;
+};
+
+/// Adds itself to the program's handlers, before main() runs.
+struct RegisteredHandler : Handler {
+  explicit RegisteredHandler(const Handler& description);
+};
+
+template <class Entry>
+Handler describe_handler() {
+  Handler handler{
+      .kind = Entry::kind, .identity = &typeid(Entry), .label = &typeid(typename Entry::Label)};
+  if constexpr (requires { Entry::run; }) handler.run = Entry::run;
+  if constexpr (requires { Entry::invoke; }) handler.invoke = Entry::invoke;
+  if constexpr (requires { Entry::table; }) {
+    handler.table = static_cast<const void*>(&Entry::table);
+    handler.table_type = &typeid(Entry::table);
+  }
+  return handler;
+}
+
+/// Naming this registers `Entry`, which has `kind` and `Label`, and whichever of `run`, `invoke`
+/// and `table` its kind needs.
+template <class Entry>
+inline RegisteredHandler handler_of{describe_handler<Entry>()};
+
+/// Every handler, by id. The first call numbers them, and throws if two have one identity.
+std::span<const Handler* const> all_handlers();
+/// Differs between programs whose handlers do.
+std::uint64_t handlers_digest();
+/// Throws if this program has no such handler.
+const Handler& handler_with_key(std::uint64_t key);
+const Handler& handler_with_id(HandlerId id);
+
+std::uint64_t hash_bytes(Bytes bytes);
+
+}  // namespace amulet::detail

@@ -1,0 +1,58 @@
+// The address of a future, by which any PE can complete it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "amulet/runtime/machine/lane.hpp"
+#include "amulet/runtime/tasks/future.hpp"
+
+namespace amulet::detail {
+
+struct Reply {
+  std::uint64_t token = 0;  ///< 0 if nothing waits.
+  std::int64_t pe = 0;      ///< Above its 32 low bits, how many restarts the job had been through.
+
+  explicit operator bool() const { return token != 0; }
+  friend bool operator==(const Reply&, const Reply&) = default;
+
+  /// The two ways to send the value, for `emit`. `send` drops one for a future of an earlier run.
+  Opening open(std::size_t size) const;
+  void send(const Body& body) const;
+  /// The same, but a future on this PE is completed at once, with no message.
+  void deliver(const Body& body) const;
+  /// Makes the awaiter throw an Error with this text.
+  void reject(const std::string& error) const;
+  void report_progress(std::uint64_t answered, std::uint64_t expected) const;
+};
+
+/// Tells this run's futures from those that a checkpoint mentions. Call it before any is made.
+void set_restart_count(Pe& pe, std::uint32_t restarts);
+
+/// Keeps `state` until it is ready, and returns its address.
+Reply expect_reply(FutureBase& state);
+/// The state behind an address on this PE. Throws if it has been completed.
+Ref<FutureBase> awaited_by(const Reply& reply);
+/// Lets go of the state behind an address on this PE.
+void forget_reply(const Reply& reply);
+
+template <class T>
+struct Expectation {
+  Future<T> future;
+  Reply reply;
+};
+
+template <class T>
+Expectation<T> expect(const char* verb, const Handler* method = nullptr) {
+  auto* state = new RemoteState<T>(verb, method);
+  return {Future<T>(state), expect_reply(*state)};
+}
+
+/// Ready after `count` replies, with the first error among them.
+Expectation<void> expect_many(const char* verb, std::uint64_t count);
+
+/// "Tile[3] on PE 2 threw in Tile::advance: ...", for the exception that is being handled.
+std::string explain_thrown();
+
+}  // namespace amulet::detail

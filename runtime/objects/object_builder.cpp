@@ -1,0 +1,77 @@
+// Runs constructors.
+#include "amulet/runtime/objects/object_builder.hpp"
+
+#include <fmt/core.h>
+
+#include <functional>
+
+#include "amulet/runtime/objects/collections.hpp"
+
+namespace amulet::detail {
+
+ObjectBuilder::ObjectBuilder(Collection& collection, const Key& key,
+                             const CollectivePosition& position, const Handler* constructor)
+    : collection_(collection),
+      constructor_(constructor),
+      key_(&key),
+      position_(position),
+      size_(1) {
+  collection.all.builder = this;
+}
+
+ObjectBuilder::ObjectBuilder(Collection& collection, std::span<const std::uint64_t> keys,
+                             const Handler* constructor)
+    : collection_(collection), constructor_(constructor), keys_(keys), size_(keys.size()) {
+  collection.all.builder = this;
+}
+
+ObjectBuilder::~ObjectBuilder() {
+  collection_.all.builder = nullptr;
+  if (memory_ != nullptr) collection_.free_object(memory_);
+}
+
+void ObjectBuilder::construct_all(const Body& arguments) {
+  try {
+    constructor_->as<Construct>()(*this, arguments);
+  } catch (...) {
+    if (memory_ == nullptr) throw;
+    give_up();
+  }
+}
+
+[[gnu::noinline]] void ObjectBuilder::give_up() {
+  if (constructed_ == nullptr) collection_.write_off(key_of_present(), position_);
+  Scheduler& scheduler = collection_.pe.scheduler;
+  scheduler.set_actor(nullptr);
+  scheduler.leave();
+  throw Error(fmt::format("the constructor of {} threw: {}", collection_.name_of(key_of_present()),
+                          explain(std::current_exception())));
+}
+
+void* ObjectBuilder::next() {
+  Scheduler& scheduler = collection_.pe.scheduler;
+  if (std::exchange(memory_, nullptr) != nullptr && constructor_ != nullptr) scheduler.leave();
+  if (started_ == size_) return nullptr;
+  ++started_;
+  constructed_ = nullptr;
+  memory_ = static_cast<std::byte*>(collection_.allocate_object());
+  if (constructor_ != nullptr) scheduler.enter(nullptr, *constructor_);
+  return memory_;
+}
+
+bool ObjectBuilder::holds(const void* address) const {
+  const std::less<const void*> before;
+  return memory_ != nullptr && !before(address, memory_) &&
+         before(address, memory_ + collection_.type.size);
+}
+
+void ObjectBuilder::claim(Object& object) {
+  if (constructed_ != nullptr) return;
+  constructed_ = &object;
+  object.key = key_of_present();
+  object.position = position_;
+  collection_.adopt(object);
+  if (constructor_ != nullptr) collection_.pe.scheduler.set_actor(&object);
+}
+
+}  // namespace amulet::detail

@@ -1,0 +1,44 @@
+// Hands sleeping, yielding and throttled activities to the scheduler.
+#include "amulet/runtime/tasks/waiting.hpp"
+
+#include <utility>
+
+#include "amulet/runtime/control/quiescence.hpp"
+#include "amulet/runtime/scheduler/pe.hpp"
+
+namespace amulet {
+namespace detail {
+
+Sleep::Sleep(Duration length) : deadline_(now() + length) {}
+
+void Sleep::watch(Activity& waiter) {
+  waiter_ = &waiter;
+  current_pe->scheduler.set(*this, deadline_);
+}
+
+void Sleep::unwatch() {
+  if (std::exchange(waiter_, nullptr) != nullptr) current_pe->scheduler.cancel(*this);
+}
+
+void Sleep::ring() {
+  rung_ = true;
+  std::exchange(waiter_, nullptr)->wake();
+}
+
+void Yield::await_suspend(std::coroutine_handle<> frame) const {
+  this_pe().scheduler.requeue(suspend(frame, *this));
+}
+
+bool Throttle::await_ready() const { return !this_pe().port.pressed; }
+
+void Throttle::await_suspend(std::coroutine_handle<> frame) const {
+  current_pe->scheduler.throttle(suspend(frame, *this));
+}
+
+}  // namespace detail
+
+Future<void> quiescence() { return detail::await_quiet(detail::Quiet::program, "quiescence"); }
+
+Duration now() { return detail::this_pe().transport.now(); }
+
+}  // namespace amulet
