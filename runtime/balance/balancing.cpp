@@ -3,101 +3,79 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <map>
 
-#include "amulet/runtime/messages/post.hpp"
+#include "amulet/runtime/control/pe_tree.hpp"
+#include "amulet/runtime/control/runtime_task.hpp"
 #include "amulet/runtime/objects/migration.hpp"
 #include "amulet/runtime/scheduler/figures.hpp"
 
 namespace amulet::detail {
 namespace {
 
-/// Nobody has stopped work for a periodic balancing, so its messages pass the work that waits.
-constexpr int kAheadOfWork = std::numeric_limits<int>::min();
-
-/// A message's handler that runs a step of the receiving PE's Balancing.
-template <auto Step, class Signature = decltype(Step)>
-struct BalancingStep;
-
-template <auto Step, class... Fields>
-struct BalancingStep<Step, void (Balancing::*)(Fields...)> {
-  static void run(Pe& pe, const Message& /*message*/, Fields... fields) {
-    (pe.service<Balancing>().*Step)(std::move(fields)...);
-  }
-};
-
-/// Calls a function once it has had as many replies as it has given out addresses, and `seal`.
-class Receipts final : public FutureState<void> {
- public:
-  explicit Receipts(std::function<void()> then)
-      : FutureState("balance"), then_(std::move(then)), address_(expect_reply(*this)) {}
-
-  const Reply& one_more() {
-    ++missing_;
-    return address_;
-  }
-  void seal() {
-    if (--missing_ != 0) return;
-    then_();
-    forget_reply(Reply(address_));
-  }
-
- private:
-  void accept(const Body& /*body*/, bool /*last_use*/) override {
-    if (--missing_ != 0) return;
-    set();
-    then_();
-  }
-
-  std::function<void()> then_;
-  Reply address_;
-  std::uint64_t missing_ = 1;
-};
+Task<> answer_when_ready(Future<void> future, Reply done) {
+  co_await future;
+  done.deliver({});
+}
 
 /// About as many groups as each has PEs, and two at least.
 int hierarchical_group_size(int num_pes) { return static_cast<int>(std::sqrt(num_pes)); }
 
 }  // namespace
 
+void BalancingSummary::merge(const BalancingSummary& other) {
+  longest_before = std::max(longest_before, other.longest_before);
+  longest_after = std::max(longest_after, other.longest_after);
+  moved += other.moved;
+  pinned += other.pinned;
+}
+
 Balancing::Balancing(Pe& pe, BalanceSettings chosen)
     : settings(std::move(chosen)),
-      meter(pe, settings.measuring, [this] { nudge(last_serial_); }),
+      meter(pe, settings.measuring, [this] { request_periodic(last_serial_); }),
       pe_(pe) {
   meter.speed = settings.speeds[pe.rank % settings.speeds.size()];
   arm_timer();
 }
 
-template <auto Step, class... Fields>
-void Balancing::tell(int pe, const Fields&... fields) {
-  const bool periodic = round_.terms ? round_.terms->periodic : settings.period.has_value();
-  post<&BalancingStep<Step>::run>(pe_, pe, {.priority = periodic ? kAheadOfWork : 0}, fields...);
+/// Nobody has stopped work for a periodic balancing, so its messages pass the work that waits.
+StepMode Balancing::mode() const {
+  const bool periodic = state_.parameters ? parameters().periodic : settings.period.has_value();
+  return periodic ? StepMode::urgent : StepMode::ordinary;
 }
 
-int Balancing::num_groups() const { return (pe_.num_pes - 1) / terms().group_size + 1; }
-
 int Balancing::leader_of(int group) const {
-  return num_groups() == 1 ? terms().root : group * terms().group_size;
+  return parameters().group_size == pe_.num_pes ? parameters().root
+                                                : group * parameters().group_size;
 }
 
 void Balancing::arm_timer() {
   if (settings.period && pe_.num_pes > 1) meter.due = pe_.transport.now() + *settings.period;
 }
 
+/// Returns an address that takes `count` replies, after which `done` gets one.
+Reply Balancing::answer_after(std::uint64_t count, const Reply& done) {
+  auto [all_replied, address] = expect_many("balance", count);
+  RuntimeTask::launch<Balancing>(pe_, answer_when_ready(std::move(all_replied), done));
+  return address;
+}
+
 Future<BalanceReport> Balancing::request(NamedBalancer balancer, bool periodic) {
   if (settings.balancer.needs == Measuring::nothing) balancer = settings.balancer;
   auto* result = new FutureState<BalanceReport>(periodic ? "+balance-every" : "balance");
   requests_.push_back({std::move(balancer), periodic, Ref(result)});
-  tell<&Balancing::queue_turn>(0, pe_.rank);
+  tell<&Balancing::queue_turn>(0, {pe_.rank});
   return Future<BalanceReport>(result);
 }
 
-/// Climbs the tree once a period. PE 0 drops it if a balancing has begun since `last_serial`.
-void Balancing::nudge(std::uint64_t last_serial) {
-  if (nudged_after_ >= last_serial) return;
-  nudged_after_ = last_serial;
+/// Climbs the PE tree once a period. PE 0 drops the request if a balancing has begun since
+/// `last_serial`.
+void Balancing::request_periodic(std::uint64_t last_serial) {
+  if (periodic_requested_after_ >= last_serial) return;
+  periodic_requested_after_ = last_serial;
   if (pe_.rank != 0) {
-    tell<&Balancing::nudge>(tree_links(pe_.topology(), 0, pe_.rank).parent, last_serial);
+    tell<&Balancing::request_periodic>(tree_links(pe_.topology(), 0, pe_.rank).parent,
+                                       {last_serial});
   } else if (turns_given_ == last_serial) {
     request(settings.balancer, true);
   }
@@ -105,185 +83,189 @@ void Balancing::nudge(std::uint64_t last_serial) {
 
 void Balancing::queue_turn(int caller) {
   turns_.push_back(caller);
-  if (turns_.size() == 1) tell<&Balancing::begin>(caller, ++turns_given_);
+  if (turns_.size() == 1) tell<&Balancing::begin>(caller, {++turns_given_});
 }
 
 void Balancing::begin(std::uint64_t serial) {
-  const Request& request = requests_.front();
-  const NamedBalancer& balancer = request.balancer;
-  survey({.serial = serial,
-          .root = pe_.rank,
-          .group_size = balancer.function ? pe_.num_pes : hierarchical_group_size(pe_.num_pes),
-          .periodic = request.periodic,
-          .with_talks = balancer.needs == Measuring::time_and_traffic,
-          .balancer = balancer.name});
+  invariant(!requests_.empty(), "a PE gets a turn only for a request of its own");
+  RuntimeTask::launch<Balancing>(pe_, coordinate(serial));
 }
 
-void Balancing::survey(BalancingTerms given) {
-  round_.terms = std::move(given);
-  round_.tree = tree_links(pe_.topology(), terms().root, pe_.rank);
-  for (const int child : round_.tree.children) tell<&Balancing::survey>(child, terms());
-  meter.due = Duration::max();
-  const PeLoad loads = meter.survey(terms().periodic, terms().with_talks);
-  BalancingTally& own = round_.tally;
-  own = {.load = loads.background, .speed = loads.speed};
-  for (const SiteLoad& site : loads.sites) {
-    own.load += site.load;
-    own.pinned += site.state == SiteLoad::State::pinned ? 1 : 0;
+/// The root's part, from its turn to its caller's report.
+Task<> Balancing::coordinate(std::uint64_t serial) {
+  const Request& request = requests_.front();
+  const NamedBalancer& balancer = request.balancer;
+  const StepMode step_mode = request.periodic ? StepMode::urgent : StepMode::ordinary;
+  const BalancingParameters chosen{
+      .serial = serial,
+      .root = pe_.rank,
+      .group_size = balancer.function ? pe_.num_pes : hierarchical_group_size(pe_.num_pes),
+      .periodic = request.periodic,
+      .with_traffic = balancer.needs == Measuring::time_and_traffic,
+      .balancer = balancer.name};
+  const SurveyTotals found = co_await sweep<&Balancing::survey>("balance", {chosen}, step_mode);
+
+  std::vector<GroupTotal> totals;
+  for (const auto& [group, total] : found.by_group) totals.push_back(total);
+  const double ideal = ideal_time(totals);
+  const Expectation<void> groups = expect_many("balance", totals.size());
+  std::vector<GroupQuota> quotas(totals.size(), {.ideal = ideal, .done = groups.reply});
+  for (const Transfer& transfer : level_groups(totals)) {
+    quotas[transfer.from].exports.push_back(transfer);
+    ++quotas[transfer.to].batches_due;
   }
-  round_.load_after = own.load;
-  tell<&Balancing::add_loads>(leader_of(pe_.rank / terms().group_size), loads);
+  for (int group = 0; group < std::ssize(quotas); ++group) {
+    tell<&Balancing::set_quota>(leader_of(group), {quotas[group]});
+  }
+  co_await groups.future;
+
+  const BalancingSummary all = co_await sweep<&Balancing::sum_up>("balance", {}, step_mode);
+  tell<&Balancing::end_turn>(0);
+
+  const auto over_ideal = [&](double time) { return ideal > 0 ? std::max(time / ideal, 1.0) : 1; };
+  if (request.error) {
+    request.result->fail(request.error);
+  } else {
+    request.result->set(BalanceReport{over_ideal(all.longest_before), over_ideal(all.longest_after),
+                                      all.moved, all.pinned});
+  }
+  requests_.pop_front();
+}
+
+SurveyTotals Balancing::survey(BalancingParameters given) {
+  invariant(!state_.parameters && given.serial == last_serial_ + 1,
+            "every PE takes part in every balancing, one at a time");
+  state_.parameters = std::move(given);
+  meter.due = Duration::max();
+  PeLoad loads = meter.survey(parameters().periodic, parameters().with_traffic);
+  double load = loads.background;
+  for (const SiteLoad& site : loads.sites) {
+    load += site.load;
+    state_.summary.pinned += site.state == SiteLoad::State::pinned ? 1 : 0;
+  }
+  state_.summary.longest_before = load / loads.speed;
+  state_.speed = loads.speed;
+  state_.load_after = load;
+  const int group = pe_.rank / parameters().group_size;
+  tell<&Balancing::add_loads>(leader_of(group), {std::move(loads)});
+  return {{{group, {load, state_.speed}}}};
 }
 
 void Balancing::add_loads(PeLoad loads) {
-  round_.loads.push_back(std::move(loads));
-  if (!round_.terms) return;  // Its own are still to come.
-  const int group = pe_.rank / terms().group_size;
-  const int members = std::min(terms().group_size, pe_.num_pes - group * terms().group_size);
-  if (std::cmp_less(round_.loads.size(), members)) return;
-  const GroupPlan& plan = round_.plan.emplace(std::move(round_.loads), terms().serial);
-  if (num_groups() == 1) return order_moves();
-  tell<&Balancing::add_total>(terms().root, group, plan.total());
-}
-
-void Balancing::add_total(int group, GroupTotal total) {
-  round_.totals.resize(num_groups());
-  round_.totals[group] = total;
-  if (++round_.groups_heard < num_groups()) return;
-  std::vector<GroupVerdict> verdicts(num_groups(), {.ideal = ideal_time(round_.totals)});
-  for (const Transfer& transfer : level_groups(round_.totals)) {
-    verdicts[transfer.from].gifts.push_back(transfer);
-    ++verdicts[transfer.to].parcels_due;
-  }
-  for (int each = 0; each < num_groups(); ++each) {
-    tell<&Balancing::give>(leader_of(each), verdicts[each]);
-  }
-}
-
-void Balancing::give(GroupVerdict verdict) {
-  const auto parcels = round_.plan->give(verdict.gifts, verdict.ideal);
-  for (std::size_t i = 0; i < parcels.size(); ++i) {
-    tell<&Balancing::take>(leader_of(verdict.gifts[i].to), parcels[i]);
-  }
-  round_.parcels_due = verdict.parcels_due;
+  state_.loads.push_back(std::move(loads));
   plan_if_ready();
 }
 
-void Balancing::take(std::vector<SiteLoad> parcel) {
-  round_.guests.insert(round_.guests.end(), parcel.begin(), parcel.end());
-  ++round_.parcels;
+void Balancing::set_quota(GroupQuota quota) {
+  invariant(state_.parameters && !state_.quota, "a leader gets one quota, after its survey");
+  state_.quota = std::move(quota);
   plan_if_ready();
 }
 
+void Balancing::add_imports(const std::vector<SiteLoad>& batch) {
+  state_.imports.insert(state_.imports.end(), batch.begin(), batch.end());
+  ++state_.batches;
+  plan_if_ready();
+}
+
+/// A leader's loads, quota and imports come in any order. It exports once it has the first two.
 void Balancing::plan_if_ready() {
-  if (round_.parcels_due != round_.parcels) return;
-  round_.plan->take(std::move(round_.guests));
+  if (!state_.quota) return;
+  const GroupQuota& quota = *state_.quota;
+  if (!state_.plan) {
+    const int size = parameters().group_size;
+    const int members = std::min(size, pe_.num_pes - pe_.rank / size * size);
+    if (std::cmp_less(state_.loads.size(), members)) return;
+    state_.plan.emplace(std::move(state_.loads), parameters().serial);
+    auto batches = state_.plan->export_sites(quota.exports, quota.ideal);
+    for (std::size_t i = 0; i < batches.size(); ++i) {
+      tell<&Balancing::add_imports>(leader_of(quota.exports[i].to), {std::move(batches[i])});
+    }
+  }
+  invariant(state_.batches <= quota.batches_due, "a leader gets only the batches of its quota");
+  if (state_.batches < quota.batches_due) return;
+  if (!state_.imports.empty()) state_.plan->import_sites(std::move(state_.imports));
   order_moves();
 }
 
 void Balancing::order_moves() {
-  std::map<int, std::vector<Order>> orders;
-  if (num_groups() > 1 || !requests_.front().balancer.function) {
-    round_.plan->improve(balancer::refine);
-    orders = round_.plan->orders();
+  std::map<int, std::vector<MoveOrder>> orders;
+  if (parameters().group_size < pe_.num_pes || !requests_.front().balancer.function) {
+    state_.plan->improve(balancer::refine);
+    orders = state_.plan->orders();
   } else {
     try {
-      round_.plan->improve(requests_.front().balancer.function);
-      orders = round_.plan->orders();
+      state_.plan->improve(requests_.front().balancer.function);
+      orders = state_.plan->orders();
     } catch (...) {
       requests_.front().error = std::current_exception();
     }
   }
-  round_.plan.reset();
-  const Ref receipts(new Receipts([this] { tell<&Balancing::group_done>(terms().root); }));
-  for (const auto& [pe, some] : orders) tell<&Balancing::carry_out>(pe, some, receipts->one_more());
-  receipts->seal();
+  state_.plan.reset();
+  const Reply receipt = answer_after(orders.size(), state_.quota->done);
+  for (auto& [pe, some] : orders) tell<&Balancing::carry_out>(pe, {std::move(some), receipt});
 }
 
-void Balancing::carry_out(std::vector<Order> orders, Reply done) {
-  const Ref receipts(new Receipts([done] { done.send({}); }));
-  std::map<int, double> sent;
-  for (const auto& [slot, to] : orders) {
-    Object* object = meter.surveyed(slot);
-    if (object == nullptr) continue;
-    const Mobility mobility = mobility_of(*object);
-    if (mobility == Mobility::fixed || (mobility == Mobility::busy && !terms().periodic)) {
-      ++round_.tally.pinned;
-      continue;
-    }
-    if (terms().periodic) {
-      advise_move(*object, to);
-    } else {
-      move_now(*object, to, receipts->one_more());
-    }
-    ++round_.tally.moved;
-    round_.load_after -= meter.surveyed_load(slot);
-    sent[to] += meter.surveyed_load(slot);
+/// Answers `done` when each order has been skipped or has landed, and each destination knows its
+/// new load. A periodic balancing only advises its moves, and so does not wait for them.
+void Balancing::carry_out(const std::vector<MoveOrder>& orders, const Reply& done) {
+  invariant(state_.parameters.has_value(), "orders reach a PE between its survey and the sum-up");
+  std::map<int, double> load_sent;
+  for (const MoveOrder& order : orders) load_sent[order.to] = 0;
+  const Reply receipt = answer_after(orders.size() + load_sent.size(), done);
+  for (const MoveOrder& order : orders) {
+    if (start_move(order, receipt)) load_sent[order.to] += meter.surveyed_load(order.slot);
   }
-  for (const auto& [to, load] : sent) tell<&Balancing::credit>(to, load, receipts->one_more());
-  receipts->seal();
+  for (const auto& [to, load] : load_sent) {
+    state_.load_after -= load;
+    tell<&Balancing::credit>(to, {load, receipt});
+  }
 }
 
-void Balancing::credit(double load, Reply done) {
-  round_.load_after += load;
+/// Returns whether the site is to move. `receipt` gets one reply in either case.
+bool Balancing::start_move(const MoveOrder& order, const Reply& receipt) {
+  Object* object = meter.surveyed(order.slot);
+  const Mobility mobility = object != nullptr ? mobility_of(*object) : Mobility::fixed;
+  const bool periodic = parameters().periodic;
+  const bool moves = mobility == Mobility::free || (mobility == Mobility::busy && periodic);
+  if (object != nullptr) ++(moves ? state_.summary.moved : state_.summary.pinned);
+  if (moves && !periodic) {
+    move_now(*object, order.to, receipt);
+  } else {
+    if (moves) advise_move(*object, order.to);
+    receipt.deliver({});
+  }
+  return moves;
+}
+
+void Balancing::credit(double load, const Reply& done) {
+  invariant(state_.parameters.has_value(), "load moves only to a PE that has been surveyed");
+  state_.load_after += load;
   done.send({});
 }
 
-void Balancing::group_done() {
-  if (++round_.groups_done == num_groups()) sum_up();
-}
-
-void Balancing::sum_up() {
-  for (const int child : round_.tree.children) tell<&Balancing::sum_up>(child);
-  BalancingTally& own = round_.tally;
-  own.longest_before = own.load / own.speed;
-  own.longest_after = std::max(round_.load_after, 0.0) / own.speed;
+BalancingSummary Balancing::sum_up() {
+  invariant(!state_.plan, "every leader has ordered its moves before the sum-up");
+  BalancingSummary own = state_.summary;
+  own.longest_after = std::max(state_.load_after, 0.0) / state_.speed;
   if (auto& figures = pe_.service<Figures>(); figures.wanted) {
-    figures.balancings.push_back({.serial = terms().serial,
-                                  .balancer = terms().balancer,
+    figures.balancings.push_back({.serial = parameters().serial,
+                                  .balancer = parameters().balancer,
                                   .nanoseconds = pe_.transport.now().count(),
                                   .load_before = own.longest_before,
                                   .load_after = own.longest_after,
                                   .moved = own.moved,
                                   .pinned = own.pinned});
   }
-  add_tally({});
-}
-
-void Balancing::add_tally(BalancingTally tally) {
-  BalancingTally& all = round_.tally;
-  all = {.load = all.load + tally.load,
-         .speed = all.speed + tally.speed,
-         .longest_before = std::max(all.longest_before, tally.longest_before),
-         .longest_after = std::max(all.longest_after, tally.longest_after),
-         .moved = all.moved + tally.moved,
-         .pinned = all.pinned + tally.pinned};
-  if (++round_.tallies <= round_.tree.children.size()) return;
-  if (pe_.rank == terms().root) {
-    conclude(all);
-  } else {
-    tell<&Balancing::add_tally>(round_.tree.parent, all);
-  }
-  last_serial_ = terms().serial;
-  round_ = {};
+  last_serial_ = parameters().serial;
+  state_ = {};
   arm_timer();
-}
-
-void Balancing::conclude(const BalancingTally& tally) {
-  const Request request = std::move(requests_.front());
-  requests_.pop_front();
-  tell<&Balancing::end_turn>(0);
-  if (request.error) return request.result->fail(request.error);
-  const auto over_ideal = [&](double time) {
-    return tally.load > 0 ? std::max(time * tally.speed / tally.load, 1.0) : 1.0;
-  };
-  request.result->set(BalanceReport{over_ideal(tally.longest_before),
-                                    over_ideal(tally.longest_after), tally.moved, tally.pinned});
+  return own;
 }
 
 void Balancing::end_turn() {
   turns_.pop_front();
-  if (!turns_.empty()) tell<&Balancing::begin>(turns_.front(), ++turns_given_);
+  if (!turns_.empty()) tell<&Balancing::begin>(turns_.front(), {++turns_given_});
 }
 
 }  // namespace amulet::detail

@@ -45,64 +45,66 @@ class Shedding {
                std::ranges::min(layout.loads().pes, {}, &Loads::Pe::speed).speed),
         stocks_(layout.num_pes()),
         light_stock_(layout.num_pes()),
-        takers_(rank_by_room(layout)),
-        victims_(layout.num_pes()) {
+        receivers_(rank_by_room(layout)),
+        donors_(layout.num_pes()) {
     for (const std::size_t object : layout.worth_moving()) {
       const double load = layout.load_of(object);
       stocks_[layout.pe_of(object)].emplace(load, object);
       if (load <= light_) light_stock_[layout.pe_of(object)] += load;
     }
-    for (int pe = 0; pe < layout.num_pes(); ++pe) victims_.set(pe, layout.time_of(pe));
+    for (int pe = 0; pe < layout.num_pes(); ++pe) donors_.set(pe, layout.time_of(pe));
   }
 
   void run() {
-    while (!victims_.empty() && room_on(victims_.highest()) < 0) {
-      if (!relieve(victims_.highest())) victims_.remove(victims_.highest());
+    while (!donors_.empty() && room_on(donors_.highest()) < 0) {
+      if (!relieve(donors_.highest())) donors_.remove(donors_.highest());
     }
   }
 
  private:
   /// A PE's objects that have not moved yet, by load.
-  using SeedDeque = std::set<std::pair<double, std::size_t>>;
+  using Stock = std::set<std::pair<double, std::size_t>>;
 
   double room_on(int pe) const { return layout_.room_on(pe, tolerance_); }
 
   /// Returns whether it found a move.
-  bool relieve(int victim) {
+  bool relieve(int donor) {
     // The roomiest often hold only heavy objects, so the search must reach well past them.
-    constexpr int kTakersToAsk = 1024;
+    constexpr int kReceiversToAsk = 1024;
     constexpr double kLeastGain = 0.01;
-    const SeedDeque& stock = stocks_[victim];
-    const int roomiest = takers_.highest();
-    if (stock.empty() || victim == roomiest) return false;
+    const Stock& stock = stocks_[donor];
+    const int roomiest = receivers_.highest();
+    if (stock.empty() || donor == roomiest) return false;
 
     // The lightest object that ends the excess, or else the heaviest that fits.
-    const auto enough = stock.lower_bound({-room_on(victim), 0});
+    const auto enough = stock.lower_bound({-room_on(donor), 0});
     if (enough != stock.end() && enough->first <= room_on(roomiest)) return give(enough, roomiest);
     const auto too_heavy = stock.upper_bound({room_on(roomiest), SIZE_MAX});
     if (too_heavy != stock.begin()) return give(std::prev(too_heavy), roomiest);
 
     // None fits. A PE may still take one if it can then pass on enough light ones.
     const double lightest = stock.begin()->first;
-    auto next = takers_.order().rbegin();
-    for (int asked = 0; asked < kTakersToAsk && next != takers_.order().rend(); ++asked, ++next) {
-      const int taker = next->second;
-      if (lightest <= room_on(taker) + light_stock_[taker]) return give(stock.begin(), taker);
+    auto next = receivers_.order().rbegin();
+    for (int asked = 0; asked < kReceiversToAsk && next != receivers_.order().rend();
+         ++asked, ++next) {
+      const int receiver = next->second;
+      if (lightest <= room_on(receiver) + light_stock_[receiver])
+        return give(stock.begin(), receiver);
     }
-    const double taker_time = layout_.time_of(roomiest) + lightest / layout_.speed_of(roomiest);
-    return taker_time < layout_.time_of(victim) - kLeastGain * layout_.ideal() &&
+    const double receiver_time = layout_.time_of(roomiest) + lightest / layout_.speed_of(roomiest);
+    return receiver_time < layout_.time_of(donor) - kLeastGain * layout_.ideal() &&
            give(stock.begin(), roomiest);
   }
 
-  bool give(SeedDeque::const_iterator gift, int taker) {
-    const auto [load, object] = *gift;
-    const int victim = layout_.pe_of(object);
-    stocks_[victim].erase(gift);
-    if (load <= light_) light_stock_[victim] -= load;
-    layout_.move(object, taker);
-    for (const int pe : {victim, taker}) {
-      victims_.set(pe, layout_.time_of(pe));
-      takers_.set(pe, layout_.room_on(pe));
+  bool give(Stock::const_iterator item, int receiver) {
+    const auto [load, object] = *item;
+    const int donor = layout_.pe_of(object);
+    stocks_[donor].erase(item);
+    if (load <= light_) light_stock_[donor] -= load;
+    layout_.move(object, receiver);
+    for (const int pe : {donor, receiver}) {
+      donors_.set(pe, layout_.time_of(pe));
+      receivers_.set(pe, layout_.room_on(pe));
     }
     return true;
   }
@@ -110,10 +112,10 @@ class Shedding {
   Layout& layout_;
   double tolerance_;
   double light_;  ///< Some PE is always under the ideal, so a load up to this fits somewhere.
-  std::vector<SeedDeque> stocks_;
+  std::vector<Stock> stocks_;
   std::vector<double> light_stock_;
-  Ranking takers_;
-  Ranking victims_;
+  Ranking receivers_;
+  Ranking donors_;
 };
 
 }  // namespace
@@ -161,14 +163,14 @@ void deal(Layout& layout, std::vector<std::size_t> objects, double tolerance) {
   std::ranges::sort(objects, {},
                     [&](std::size_t object) { return std::pair(-layout.load_of(object), object); });
   for (const std::size_t object : objects) layout.lift(object);
-  Ranking takers = rank_by_room(layout);
+  Ranking receivers = rank_by_room(layout);
   for (const std::size_t object : objects) {
     const int present = layout.pe_of(object);
     const bool stays =
         tolerance > 0 && layout.load_of(object) <= layout.room_on(present, tolerance);
-    const int pe = stays ? present : takers.highest();
+    const int pe = stays ? present : receivers.highest();
     layout.put(object, pe);
-    takers.set(pe, layout.room_on(pe));
+    receivers.set(pe, layout.room_on(pe));
   }
 }
 

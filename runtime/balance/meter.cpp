@@ -104,7 +104,7 @@ std::optional<SiteLoad> Meter::survey_site(Object& object, bool patient) {
   if (mobility == Mobility::fixed || (mobility == Mobility::busy && !patient)) {
     site.state = SiteLoad::State::pinned;
   } else if (stubborn) {
-    site.state = SiteLoad::State::stubborn;
+    site.state = SiteLoad::State::long_running;
   }
   surveyed_.push_back({object.identity().id, object.key, site.load});
   return site;
@@ -121,7 +121,7 @@ PeLoad Meter::survey(bool patient, bool with_talks) {
     }
   }
   for (auto& [pair, volume] : talks_) {
-    if (with_talks) found.talks.push_back({pair.first, pair.second, volume.messages, volume.bytes});
+    if (with_talks) found.edges.push_back({pair.first, pair.second, volume.messages, volume.bytes});
     volume = {volume.messages * kCarriedOver, volume.bytes * kCarriedOver};
   }
   erase_if(talks_, [](const auto& talk) { return talk.second.messages < kFaintestTalk; });

@@ -20,21 +20,21 @@ bool comes_first(const SiteLoad& a, const SiteLoad& b) {
   return std::tie(a.array, a.index, a.pe) < std::tie(b.array, b.index, b.pe);
 }
 
-/// Talk with a site that was in flight, or has ended, is left out.
+/// An edge to a site that was in flight, or has ended, is left out.
 std::vector<Loads::Link> links_among(const std::vector<SiteLoad>& sites,
                                      const std::vector<PeLoad>& pes) {
   boost::unordered_flat_map<std::uint64_t, std::size_t> positions;
   std::vector<Loads::Link> links;
-  if (std::ranges::all_of(pes, [](const PeLoad& pe) { return pe.talks.empty(); })) return links;
+  if (std::ranges::all_of(pes, [](const PeLoad& pe) { return pe.edges.empty(); })) return links;
   for (std::size_t i = 0; i < sites.size(); ++i) {
     positions.emplace(site_name(sites[i].array, sites[i].index), i);
   }
   for (const PeLoad& pe : pes) {
-    for (const Talk& talk : pe.talks) {
-      const auto from = positions.find(talk.from);
-      const auto to = positions.find(talk.to);
+    for (const TrafficEdge& edge : pe.edges) {
+      const auto from = positions.find(edge.from);
+      const auto to = positions.find(edge.to);
       if (from == positions.end() || to == positions.end()) continue;
-      links.push_back({from->second, to->second, talk.messages, talk.bytes});
+      links.push_back({from->second, to->second, edge.messages, edge.bytes});
     }
   }
   return links;
@@ -49,7 +49,7 @@ std::uint64_t site_name(std::uint64_t array, std::uint64_t index) {
 
 double ideal_time(std::span<const GroupTotal> groups) {
   GroupTotal all;
-  for (const GroupTotal& group : groups) all = {all.load + group.load, all.speed + group.speed};
+  for (const GroupTotal& group : groups) all.add(group);
   return all.load / all.speed;
 }
 
@@ -106,29 +106,20 @@ GroupPlan::GroupPlan(std::vector<PeLoad> pes, std::uint64_t serial) {
   loads_.links = links_among(sites_, pes);
 }
 
-GroupTotal GroupPlan::total() const {
-  GroupTotal total;
-  for (const Loads::Pe& pe : loads_.pes) {
-    total = {total.load + pe.background, total.speed + pe.speed};
-  }
-  for (const SiteLoad& site : sites_) total.load += site.load;
-  return total;
-}
-
-std::vector<std::vector<SiteLoad>> GroupPlan::give(std::span<const Transfer> transfers,
-                                                   double ideal) {
+std::vector<std::vector<SiteLoad>> GroupPlan::export_sites(std::span<const Transfer> transfers,
+                                                           double ideal) {
   if (transfers.empty()) return {};
-  // Each taker stands in as one more PE, just fast enough for its share.
+  // Each importer stands in as one more PE, just fast enough for its share.
   const auto own_pes = static_cast<int>(loads_.pes.size());
   for (const Transfer& transfer : transfers) loads_.pes.push_back({.speed = transfer.load / ideal});
   improve(balancer::refine);
   loads_.pes.resize(own_pes);
 
-  std::vector<std::vector<SiteLoad>> parcels(transfers.size());
+  std::vector<std::vector<SiteLoad>> batches(transfers.size());
   std::size_t kept = 0;
   for (std::size_t i = 0; i < sites_.size(); ++i) {
     if (loads_.objects[i].pe >= own_pes) {
-      parcels[loads_.objects[i].pe - own_pes].push_back(sites_[i]);
+      batches[loads_.objects[i].pe - own_pes].push_back(sites_[i]);
     } else {
       sites_[kept] = sites_[i];
       loads_.objects[kept++] = loads_.objects[i];
@@ -136,16 +127,16 @@ std::vector<std::vector<SiteLoad>> GroupPlan::give(std::span<const Transfer> tra
   }
   sites_.resize(kept);
   loads_.objects.resize(kept);
-  return parcels;
+  return batches;
 }
 
-void GroupPlan::take(std::vector<SiteLoad> guests) {
-  std::ranges::sort(guests, comes_first);
-  std::vector<std::size_t> added(guests.size());
+void GroupPlan::import_sites(std::vector<SiteLoad> imports) {
+  std::ranges::sort(imports, comes_first);
+  std::vector<std::size_t> added(imports.size());
   std::iota(added.begin(), added.end(), sites_.size());
-  for (const SiteLoad& guest : guests) {
-    sites_.push_back(guest);
-    loads_.objects.push_back({guest.load, 0, false, guest.array, guest.index});
+  for (const SiteLoad& site : imports) {
+    sites_.push_back(site);
+    loads_.objects.push_back({site.load, 0, false, site.array, site.index});
   }
   Layout layout(loads_);
   deal(layout, std::move(added));
@@ -154,9 +145,9 @@ void GroupPlan::take(std::vector<SiteLoad> guests) {
 
 void GroupPlan::improve(const Balancer& balancer) {
   // The sites that are sure to move do what they can, before any hope rests on the others.
-  for (const SiteLoad::State turn : {SiteLoad::State::movable, SiteLoad::State::stubborn}) {
+  for (const SiteLoad::State turn : {SiteLoad::State::movable, SiteLoad::State::long_running}) {
     const bool has_any = std::ranges::find(sites_, turn, &SiteLoad::state) != sites_.end();
-    if (!has_any && turn == SiteLoad::State::stubborn) return;
+    if (!has_any && turn == SiteLoad::State::long_running) return;
     for (std::size_t i = 0; i < sites_.size(); ++i) {
       loads_.objects[i].pinned = sites_[i].state != turn;
     }
@@ -166,8 +157,8 @@ void GroupPlan::improve(const Balancer& balancer) {
   }
 }
 
-std::map<int, std::vector<Order>> GroupPlan::orders() const {
-  std::map<int, std::vector<Order>> orders;
+std::map<int, std::vector<MoveOrder>> GroupPlan::orders() const {
+  std::map<int, std::vector<MoveOrder>> orders;
   for (std::size_t i = 0; i < sites_.size(); ++i) {
     const int to = first_pe_ + loads_.objects[i].pe;
     if (to != sites_[i].pe) orders[sites_[i].pe].push_back({sites_[i].slot, to});

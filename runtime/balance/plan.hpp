@@ -10,11 +10,11 @@
 
 namespace amulet::detail {
 
-/// An element, with those bound to it, as its PE reports it.
+/// A site is an element and the elements that are bound to it, which move together.
 struct SiteLoad {
   enum class State : std::uint8_t {
     movable,
-    stubborn,  ///< It has been in a frame since the last balancing, and its move may never come.
+    long_running,  ///< In a frame since the last balancing, so its move may never come.
     pinned,
   };
 
@@ -26,10 +26,11 @@ struct SiteLoad {
   State state = State::movable;
 };
 
-/// Names a site in a Talk. Should two ever share a name, a link is misplaced and nothing worse.
+/// Names a site in a TrafficEdge. If two sites share a name, a link is misplaced and nothing worse.
 std::uint64_t site_name(std::uint64_t array, std::uint64_t index);
 
-struct Talk {
+/// The recent messages from one site to another.
+struct TrafficEdge {
   std::uint64_t from = 0;
   std::uint64_t to = 0;
   double messages = 0;
@@ -41,12 +42,14 @@ struct PeLoad {
   double speed = 1;
   double background = 0;
   std::vector<SiteLoad> sites;
-  std::vector<Talk> talks;
+  std::vector<TrafficEdge> edges;
 };
 
 struct GroupTotal {
   double load = 0;
   double speed = 0;
+
+  void add(const GroupTotal& other) { *this = {load + other.load, speed + other.speed}; }
 };
 
 /// Load that one group is to hand to another.
@@ -61,7 +64,8 @@ double ideal_time(std::span<const GroupTotal> groups);
 /// Fewer transfers than there are groups, in order of `from`.
 std::vector<Transfer> level_groups(std::span<const GroupTotal> groups);
 
-struct Order {
+/// Tells a PE to move the site that has `slot` in its survey.
+struct MoveOrder {
   std::uint64_t slot = 0;
   int to = 0;
 };
@@ -74,14 +78,15 @@ class GroupPlan {
  public:
   GroupPlan(std::vector<PeLoad> pes, std::uint64_t serial);
 
-  GroupTotal total() const;
-  /// Gives up a parcel of sites for each of `transfers`.
-  std::vector<std::vector<SiteLoad>> give(std::span<const Transfer> transfers, double ideal);
+  /// Gives up a batch of sites for each of `transfers`.
+  std::vector<std::vector<SiteLoad>> export_sites(std::span<const Transfer> transfers,
+                                                  double ideal);
   /// Finds PEs for the sites that other groups have given up.
-  void take(std::vector<SiteLoad> guests);
+  void import_sites(std::vector<SiteLoad> imports);
+  /// Applies the moves that `balancer` asks for. Throws if one of them is not allowed.
   void improve(const Balancer& balancer);
-  /// By the PE that must carry them out.
-  std::map<int, std::vector<Order>> orders() const;
+  /// The planned moves, by the PE that must carry them out.
+  std::map<int, std::vector<MoveOrder>> orders() const;
 
  private:
   int first_pe_;

@@ -46,7 +46,7 @@ void make_folder(const fs::path& folder) {
   if (made) Descriptor(folder.parent_path(), O_RDONLY | O_DIRECTORY).sync();
 }
 
-Whereabouts new_whereabouts(const std::string& folder) {
+CheckpointPaths new_paths(const std::string& folder) {
   if (folder.empty()) throw Error("the folder's name is empty");
   const fs::path whole = fs::absolute(folder);
   make_folder(whole);
@@ -56,12 +56,12 @@ Whereabouts new_whereabouts(const std::string& folder) {
 
 }  // namespace
 
-std::string Whereabouts::part_path(std::uint32_t pe) const {
+std::string CheckpointPaths::part_path(std::uint32_t pe) const {
   return fs::path(folder) / file_name(id, pe);
 }
 
 OpenManifest::OpenManifest(const std::string& folder)
-    : file(manifest_path(folder)), whereabouts{fs::absolute(folder), file.id()} {
+    : file(manifest_path(folder)), paths{fs::absolute(folder), file.id()} {
   std::uint64_t size = 0;
   file.read(std::as_writable_bytes(std::span(&size, 1)));
   Unpacker unpacker(file, size);
@@ -70,12 +70,12 @@ OpenManifest::OpenManifest(const std::string& folder)
 }
 
 Draft::Draft(const std::string& folder)
-    : whereabouts_(new_whereabouts(folder)), folder_(whereabouts_.folder, O_RDONLY | O_DIRECTORY) {
+    : paths_(new_paths(folder)), folder_(paths_.folder, O_RDONLY | O_DIRECTORY) {
   // A file system that has no locks goes without.
   if (::flock(folder_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw Error("another job is writing a checkpoint there");
   }
-  const std::string path = manifest_path(whereabouts_.folder);
+  const std::string path = manifest_path(paths_.folder);
   std::optional<stored::Header> present;
   if (fs::exists(fs::symlink_status(path))) {
     present = Descriptor(path, O_RDONLY).header();
@@ -86,21 +86,21 @@ Draft::Draft(const std::string& folder)
 }
 
 Draft::~Draft() {
-  if (!committed_) clear_away([&](std::uint64_t id) { return id == whereabouts_.id; });
+  if (!committed_) clear_away([&](std::uint64_t id) { return id == paths_.id; });
 }
 
 void Draft::commit(const stored::Manifest& manifest,
                    const std::function<void(Packer&)>& pack_state) {
   for (const stored::Part& part : manifest.parts) {
     try {
-      const FileReader visible(whereabouts_.part_path(part.pe), &part, whereabouts_.id);
+      const FileReader visible(paths_.part_path(part.pe), &part, paths_.id);
     } catch (const Error& error) {
       throw Error(fmt::format("{}; every host must see the same folder", error.what()));
     }
   }
-  const std::string draft = whereabouts_.part_path(stored::Header::kManifest);
+  const std::string draft = paths_.part_path(stored::Header::kManifest);
   {
-    FileWriter file(draft, {.id = whereabouts_.id});
+    FileWriter file(draft, {.id = paths_.id});
     file.pack([&](Packer& packer) {
       packer | std::uint64_t{packed_size(manifest)} | manifest;
       pack_state(packer);
@@ -108,18 +108,18 @@ void Draft::commit(const stored::Manifest& manifest,
     file.finish();
   }
   folder_.sync();
-  if (std::rename(draft.c_str(), manifest_path(whereabouts_.folder).c_str()) != 0) {
+  if (std::rename(draft.c_str(), manifest_path(paths_.folder).c_str()) != 0) {
     folder_.fail("replace the manifest in");
   }
   committed_ = true;
   folder_.sync();
-  clear_away([&](std::uint64_t id) { return id != whereabouts_.id; });
+  clear_away([&](std::uint64_t id) { return id != paths_.id; });
 }
 
 /// A file is ours if its name and its header agree, or if it was cut off before it had a header.
 void Draft::clear_away(const std::function<bool(std::uint64_t id)>& stale) const noexcept {
   std::error_code error;
-  for (fs::directory_iterator each(whereabouts_.folder, error);
+  for (fs::directory_iterator each(paths_.folder, error);
        !error && each != fs::directory_iterator(); each.increment(error)) {
     try {
       const std::optional<stored::Header> named = header_for(each->path().filename().string());

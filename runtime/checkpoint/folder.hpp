@@ -9,8 +9,8 @@
 
 namespace amulet::detail {
 
-/// One checkpoint, as every PE can find it.
-struct Whereabouts {
+/// Names the files of one checkpoint, alike on every PE.
+struct CheckpointPaths {
   std::string folder;  ///< Absolute.
   std::uint64_t id = 0;
 
@@ -22,7 +22,7 @@ struct OpenManifest {
   explicit OpenManifest(const std::string& folder);
 
   FileReader file;  ///< At the caller's state.
-  Whereabouts whereabouts;
+  CheckpointPaths paths;
   stored::Manifest manifest;
 };
 
@@ -35,7 +35,7 @@ class Draft {
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
 
-  const Whereabouts& whereabouts() const { return whereabouts_; }
+  const CheckpointPaths& paths() const { return paths_; }
   /// The parts must be on disk. Replaces the folder's checkpoint in one step.
   void commit(const stored::Manifest& manifest, const std::function<void(Packer&)>& pack_state);
 
@@ -43,7 +43,7 @@ class Draft {
   /// Removes those files of checkpoints whose id is `stale`.
   void clear_away(const std::function<bool(std::uint64_t id)>& stale) const noexcept;
 
-  Whereabouts whereabouts_;
+  CheckpointPaths paths_;
   Descriptor folder_;
   bool committed_ = false;
 };

@@ -61,7 +61,7 @@ class RestartExtension final : public Extension {
     if (machine.first_pe() == 0) {
       try {
         const OpenManifest open(folder_);
-        found_ = {open.whereabouts.id, open.manifest.counters, {}};
+        found_ = {open.paths.id, open.manifest.counters, {}};
       } catch (const std::exception& error) {
         found_.error = error.what();
       }

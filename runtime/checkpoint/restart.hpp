@@ -12,6 +12,9 @@ namespace amulet::detail {
 /// The exit code after a checkpoint that SIGUSR1 asked for: EX_TEMPFAIL, "try again".
 inline constexpr int kStoppedOnRequest = 75;
 
+/// What reports say that the caller of `checkpoint` or `restore` waits for during a sweep.
+inline constexpr const char* kCheckpointVerb = "a checkpoint";
+
 /// Whether this process has had SIGUSR1.
 bool stop_requested();
 

@@ -12,13 +12,12 @@
 #include "amulet/runtime/checkpoint/folder.hpp"
 #include "amulet/runtime/checkpoint/held_messages.hpp"
 #include "amulet/runtime/checkpoint/restart.hpp"
-#include "amulet/runtime/checkpoint/revival.hpp"
+#include "amulet/runtime/checkpoint/restored_objects.hpp"
 #include "amulet/runtime/checkpoint/saved_layer.hpp"
-#include "amulet/runtime/checkpoint/steps.hpp"
 #include "amulet/runtime/checkpoint/translation.hpp"
 #include "amulet/runtime/collectives/collectives.hpp"
 #include "amulet/runtime/control/quiescence.hpp"
-#include "amulet/runtime/messages/post.hpp"
+#include "amulet/runtime/control/sweep.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -39,21 +38,23 @@ struct Assignment {
   bool heir = true;
 };
 
-struct Plan {
-  Whereabouts whereabouts;
-  stored::Manifest manifest;
-};
-
-void take_assignments(Pe& pe, const Message& message, std::vector<Assignment> assignments);
-
 class Restoration final : public Service {
  public:
   explicit Restoration(Pe& pe) : pe_(pe), all_(pe.service<Collections>()) {}
 
-  void add_collections(Plan plan) {
-    plan_ = std::move(plan);
+  // The steps of the sweeps, in order.
+
+  void begin() {
+    Restart::Stage& stage = pe_.service<Restart>().stage;
+    if (stage != Restart::Stage::due) throw Error("restore can be called only once in a job");
+    stage = Restart::Stage::begun;
+  }
+
+  void add_collections(CheckpointPaths paths, stored::Manifest manifest) {
+    paths_ = std::move(paths);
+    manifest_ = std::move(manifest);
     std::map<std::uint64_t, std::uint64_t> first_of_family;
-    for (const auto& [id, record] : plan_.manifest.collections) {
+    for (const auto& [id, record] : manifest_.collections) {
       CollectionSpec spec = spec_of(id, record, pe_.num_pes);
       if (spec.kind == CollectionKind::chares) continue;
       const auto [first, is_first] = first_of_family.try_emplace(record.family, id);
@@ -69,20 +70,15 @@ class Restoration final : public Service {
   }
 
   void read_indexes() {
-    const std::vector<stored::Part>& parts = plan_.manifest.parts;
+    const std::vector<stored::Part>& parts = manifest_.parts;
     for (std::uint32_t part = 0; part < parts.size(); ++part) {
       if (static_cast<int>(parts[part].pe % pe_.num_pes) == pe_.rank) assign_records(part);
     }
   }
 
-  void take(std::vector<Assignment>& assignments) {
-    for (Assignment& each : assignments) {
-      assignments_[stage_of(each.entry)].push_back(std::move(each));
-    }
-  }
-
-  void run(Stage stage) {
-    std::vector<Assignment> assignments = std::exchange(assignments_[stage], {});
+  void restore_stage(Stage stage) {
+    std::vector<Assignment> assignments = std::move(assignments_[stage]);
+    assignments_.erase(stage);
     std::ranges::sort(assignments, {}, [](const Assignment& each) {
       return std::tuple(each.entry.collection, each.part, each.entry.offset);
     });
@@ -100,16 +96,19 @@ class Restoration final : public Service {
       }
     }
     file_.reset();
-    for (const auto& [collection, key] : built) announce_revival(*collection->find(key));
+    for (const auto& [collection, key] : built) run_after_restore(*collection->find(key));
     for (const auto& [collection, key] : built) {
       if (collection->membership) collection->membership->catch_up(key);
     }
   }
 
   void finish() {
-    for (const auto& [id, record] : std::exchange(plan_, {}).manifest.collections) {
+    invariant(assignments_.empty(), "every record reaches its PE before its stage runs");
+    for (const auto& [id, record] : std::exchange(manifest_, {}).collections) {
       if (record.destroyed && all_.find(id)->spec.root == pe_.rank) destroy_collection(id);
     }
+    for (const SavedLayer& layer : saved_layers()) layer.go_on(pe_);
+    pe_.service<Restart>().stage = Restart::Stage::done;
   }
 
  private:
@@ -123,15 +122,15 @@ class Restoration final : public Service {
   Branches branches(const stored::Collection& record) const {
     const Topology& topology = pe_.topology();
     if (record.kind == stored::Collection::group) {
-      return {plan_.manifest.pes, static_cast<std::uint64_t>(pe_.num_pes), 1};
+      return {manifest_.pes, static_cast<std::uint64_t>(pe_.num_pes), 1};
     }
     if (record.kind != stored::Collection::node_group) return {};
-    return {plan_.manifest.processes, static_cast<std::uint64_t>(topology.num_processes()),
+    return {manifest_.processes, static_cast<std::uint64_t>(topology.num_processes()),
             topology.pes_per_process()};
   }
 
   const stored::Collection& record_of(std::uint64_t id) const {
-    return plan_.manifest.collections.at(id);
+    return manifest_.collections.at(id);
   }
 
   Stage stage_of(const stored::Entry& entry) const {
@@ -143,7 +142,7 @@ class Restoration final : public Service {
 
   /// Rounds are numbered from 0 again, and each member is booked as a newcomer to its next.
   void book_members(const Collection& collection, const stored::Collection& record) {
-    const stored::Members& members = plan_.manifest.members[collection.id];
+    const stored::Members& members = manifest_.members[collection.id];
     const Branches count = branches(record);
     if (count.before != count.now && members.size() > 1) {
       throw Error(fmt::format(
@@ -159,9 +158,9 @@ class Restoration final : public Service {
   }
 
   FileReader& file_of(std::uint32_t part) {
-    const stored::Part& record = plan_.manifest.parts[part];
+    const stored::Part& record = manifest_.parts[part];
     if (!file_ || open_part_ != part) {
-      file_.emplace(plan_.whereabouts.part_path(record.pe), &record, plan_.whereabouts.id);
+      file_.emplace(paths_.part_path(record.pe), &record, paths_.id);
       open_part_ = part;
     }
     return *file_;
@@ -169,7 +168,7 @@ class Restoration final : public Service {
 
   void assign_records(std::uint32_t part) {
     FileReader& file = file_of(part);
-    file.seek(plan_.manifest.parts[part].index_offset);
+    file.seek(manifest_.parts[part].index_offset);
     std::vector<stored::Entry> index;
     Unpacker unpacker(file, file.remaining());
     unpacker | index;
@@ -185,10 +184,17 @@ class Restoration final : public Service {
     }
     for (auto& [to, assignments] : by_pe) {
       if (to == pe_.rank) {
-        take(assignments);
+        take_assignments(std::move(assignments));
       } else {
-        post<&take_assignments>(pe_, to, {}, std::exchange(assignments, {}));
+        post_step<&Restoration::take_assignments>(pe_, to, StepMode::ordinary,
+                                                  {std::move(assignments)});
       }
+    }
+  }
+
+  void take_assignments(std::vector<Assignment> assignments) {
+    for (Assignment& each : assignments) {
+      assignments_[stage_of(each.entry)].push_back(std::move(each));
     }
   }
 
@@ -205,7 +211,7 @@ class Restoration final : public Service {
       for (std::uint64_t added = entry.key + saved; added < count.now; added += saved) {
         assign(static_cast<int>(added) * count.stride, false);
       }
-    } else if (static_cast<int>(plan_.manifest.pes) == pe_.num_pes) {
+    } else if (static_cast<int>(manifest_.pes) == pe_.num_pes) {
       collection.locations->reclaim(key_in(entry));  // This keeps the balance that the job had.
       assign(pe_.rank, true);
     } else {
@@ -234,9 +240,9 @@ class Restoration final : public Service {
     try {
       read(assignment, [&](Unpacker& unpacker) {
         if (count.before == count.now || collection.type.replicated) {
-          revive(collection, key, record.first_round, unpacker);
+          restore_object(collection, key, record.first_round, unpacker);
         } else {
-          bequeath(collection, key, old_key, assignment.heir, count.before, unpacker);
+          inherit_branch(collection, key, old_key, assignment.heir, count.before, unpacker);
         }
       });
     } catch (...) {
@@ -253,7 +259,7 @@ class Restoration final : public Service {
     if (layer == saved_layers().end()) {
       throw Error(fmt::format("it needs {}, which this program does not use", record.name));
     }
-    layer->resume(pe_, static_cast<int>(plan_.manifest.parts[part].pe), record.bytes);
+    layer->resume(pe_, static_cast<int>(manifest_.parts[part].pe), record.bytes);
   }
 
   void resume_work(const Collection& collection, const stored::Entry& entry, Unpacker& unpacker) {
@@ -285,45 +291,18 @@ class Restoration final : public Service {
 
   Pe& pe_;
   Collections& all_;
-  Plan plan_;
+  CheckpointPaths paths_;
+  stored::Manifest manifest_;
   std::map<Stage, std::vector<Assignment>> assignments_;
   std::optional<FileReader> file_;
   std::uint32_t open_part_ = 0;
 };
 
-void take_assignments(Pe& pe, const Message& /*message*/, std::vector<Assignment> assignments) {
-  pe.service<Restoration>().take(assignments);
-}
-
-void begin_restore(Pe& pe, Bytes /*order*/, StepReport& /*report*/) {
-  Restart::Stage& stage = pe.service<Restart>().stage;
-  if (stage != Restart::Stage::due) throw Error("restore can be called only once in a job");
-  stage = Restart::Stage::begun;
-}
-
-void add_collections(Pe& pe, Bytes order, StepReport& /*report*/) {
-  pe.service<Restoration>().add_collections(unpack<Plan>(order));
-}
-
-void read_indexes(Pe& pe, Bytes /*order*/, StepReport& /*report*/) {
-  pe.service<Restoration>().read_indexes();
-}
-
-void restore_stage(Pe& pe, Bytes order, StepReport& /*report*/) {
-  pe.service<Restoration>().run(unpack<Stage>(order));
-}
-
-void end_restore(Pe& pe, Bytes /*order*/, StepReport& /*report*/) {
-  pe.service<Restoration>().finish();
-  for (const SavedLayer& layer : saved_layers()) layer.go_on(pe);
-  pe.service<Restart>().stage = Restart::Stage::done;
-}
-
 Task<> read_checkpoint(const Restart& restart, const std::type_info& type, void* state,
                        UnpackState unpack_state) {
-  co_await on_every_pe<&begin_restore>();
+  co_await sweep<&Restoration::begin>(kCheckpointVerb);
   OpenManifest open(restart.folder);
-  if (open.whereabouts.id != restart.id) throw Error("it was replaced after this job started");
+  if (open.paths.id != restart.id) throw Error("it was replaced after this job started");
   const std::string state_type = demangle(type.name());
   if (open.manifest.state_type != state_type) {
     throw Error(
@@ -331,14 +310,16 @@ Task<> read_checkpoint(const Restart& restart, const std::type_info& type, void*
                     "another program's?",
                     open.file.path(), open.manifest.state_type, state_type));
   }
-  co_await on_every_pe<&add_collections>(pack(Plan{open.whereabouts, open.manifest}));
-  co_await on_every_pe<&read_indexes>();
-  co_await await_quiet(Quiet::checkpoint, "restore");
-  for (const Stage stage : kStages) co_await on_every_pe<&restore_stage>(pack(stage));
+  co_await sweep<&Restoration::add_collections>(kCheckpointVerb, {open.paths, open.manifest});
+  co_await sweep<&Restoration::read_indexes>(kCheckpointVerb);
+  co_await await_quiet(Quiet::checkpoint, "restore");  // Every assignment has now arrived.
+  for (const Stage stage : kStages) {
+    co_await sweep<&Restoration::restore_stage>(kCheckpointVerb, {stage});
+  }
   Unpacker unpacker(open.file, open.file.remaining());
   unpack_state(state, unpacker);
   unpacker.expect_end();
-  co_await on_every_pe<&end_restore>();
+  co_await sweep<&Restoration::finish>(kCheckpointVerb);
 }
 
 }  // namespace

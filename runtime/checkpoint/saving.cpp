@@ -9,35 +9,55 @@
 #include "amulet/runtime/checkpoint/held_messages.hpp"
 #include "amulet/runtime/checkpoint/restart.hpp"
 #include "amulet/runtime/checkpoint/saved_layer.hpp"
-#include "amulet/runtime/checkpoint/steps.hpp"
 #include "amulet/runtime/checkpoint/translation.hpp"
 #include "amulet/runtime/collectives/collectives.hpp"
 #include "amulet/runtime/control/quiescence.hpp"
+#include "amulet/runtime/control/runtime_task.hpp"
 #include "amulet/runtime/control/shutdown.hpp"
+#include "amulet/runtime/control/sweep.hpp"
 
 namespace amulet::detail {
 namespace {
 
+/// What some PEs have written.
+struct SavedParts {
+  stored::Manifest manifest;  ///< The pieces that these PEs know.
+  bool stop_requested = false;
+
+  void merge(SavedParts& other) {
+    stop_requested |= other.stop_requested;
+    stored::Counters& counters = manifest.counters;
+    counters.collections = std::max(counters.collections, other.manifest.counters.collections);
+    counters.chares = std::max(counters.chares, other.manifest.counters.chares);
+    manifest.parts.insert(manifest.parts.end(), other.manifest.parts.begin(),
+                          other.manifest.parts.end());
+    manifest.collections.merge(other.manifest.collections);
+    for (const auto& [id, members] : other.manifest.members) {
+      for (const auto& [round, count] : members) manifest.members[id][round] += count;
+    }
+  }
+};
+
 /// One PE's file. A PE that has nothing to save makes none.
 class PartWriter {
  public:
-  PartWriter(Pe& pe, Whereabouts whereabouts) : pe_(pe), whereabouts_(std::move(whereabouts)) {}
+  PartWriter(Pe& pe, CheckpointPaths paths) : pe_(pe), paths_(std::move(paths)) {}
 
-  void save(const Collection& collection, StepReport& report) {
+  void save(const Collection& collection) {
     const std::size_t before = index_.size();
     if (!collection.residents().empty() && !collection.type.can_travel()) {
       throw Error(fmt::format("{} cannot be saved, because its class has no pup",
                               collection.name_of(collection.residents().front()->key)));
     }
     for (Object* object : collection.residents()) {
-      ++report.manifest.members[collection.id][object->position.contributions.next];
+      ++manifest_.members[collection.id][object->position.contributions.next];
       if (!collection.type.replicated || pe_.rank == 0) save_object(collection, *object);
     }
     if (collection.membership) save_rounds(collection);
     save_messages(collection);
     // Lone chares have no root, and their class matters only while something is left of them.
     if (collection.membership ? collection.spec.root == pe_.rank : index_.size() != before) {
-      report.manifest.collections.emplace(collection.id, to_stored(collection));
+      manifest_.collections.emplace(collection.id, to_stored(collection));
     }
   }
 
@@ -47,20 +67,22 @@ class PartWriter {
     add(stored::Entry::layer, 0, {}, [&](Packer& packer) { packer | record; });
   }
 
-  void finish(StepReport& report) {
-    if (!file_) return;
+  /// Closes the file, and returns this PE's pieces of the manifest.
+  stored::Manifest finish() {
+    if (!file_) return std::move(manifest_);
     const std::uint64_t index_offset = file_->offset();
     file_->pack([&](Packer& packer) { packer | index_; });
-    report.manifest.parts.push_back(
+    manifest_.parts.push_back(
         {static_cast<std::uint32_t>(pe_.rank), file_->finish(), index_offset});
+    return std::move(manifest_);
   }
 
  private:
   void add(stored::Entry::Kind kind, std::uint64_t collection, const Key& key, const auto& fill) {
     if (!file_) {
       file_.emplace(
-          whereabouts_.part_path(pe_.rank),
-          stored::Header{.writer = static_cast<std::uint32_t>(pe_.rank), .id = whereabouts_.id});
+          paths_.part_path(pe_.rank),
+          stored::Header{.writer = static_cast<std::uint32_t>(pe_.rank), .id = paths_.id});
     }
     stored::Entry entry{.kind = kind, .collection = collection, .offset = file_->offset()};
     set_key(entry, key);
@@ -71,9 +93,9 @@ class PartWriter {
 
   void save_object(const Collection& collection, Object& object) try {
     std::vector<Attachment*> inboxes = inboxes_of(object);
-    Sizer mail;
-    for (Attachment* inbox : inboxes) inbox->carry(mail);
-    if (mail.size() == inboxes.size() * sizeof(std::uint64_t)) inboxes.clear();  // Only counts.
+    Sizer contents;
+    for (Attachment* inbox : inboxes) inbox->carry(contents);
+    if (contents.size() == inboxes.size() * sizeof(std::uint64_t)) inboxes.clear();  // Only counts.
     stored::Object record{.next_round = object.position.contributions.next,
                           .inboxes = static_cast<std::uint32_t>(inboxes.size())};
     if (object.rare != nullptr) {
@@ -112,9 +134,9 @@ class PartWriter {
   }
 
   void save_messages(const Collection& collection) {
-    for (const auto& [key, letters] : collection.locations->held()) {
-      for (const OwnedMessage& letter : letters) {
-        const Message& message = letter.message();
+    for (const auto& [key, held] : collection.locations->held()) {
+      for (const OwnedMessage& each : held) {
+        const Message& message = each.message();
         if (message.target != collection.id || Contributions::carries_result(message)) continue;
         const auto saves_it = [&](const SavedLayer& layer) { return layer.saves_held(message); };
         if (std::ranges::any_of(saved_layers(), saves_it)) continue;
@@ -125,19 +147,20 @@ class PartWriter {
   }
 
   Pe& pe_;
-  Whereabouts whereabouts_;
+  CheckpointPaths paths_;
   std::optional<FileWriter> file_;
   std::vector<stored::Entry> index_;
+  stored::Manifest manifest_;
 };
 
-void write_part(Pe& pe, Bytes order, StepReport& report) {
+SavedParts write_part(Pe& pe, CheckpointPaths paths) {
   auto& all = pe.service<Collections>();
-  PartWriter part(pe, unpack<Whereabouts>(order));
-  for (const auto& [id, collection] : all.known()) part.save(*collection, report);
+  PartWriter part(pe, std::move(paths));
+  for (const auto& [id, collection] : all.known()) part.save(*collection);
   for (const SavedLayer& layer : saved_layers()) part.save(layer);
-  part.finish(report);
-  report.manifest.counters = {.collections = all.created(), .chares = all.spawned * pe.num_pes};
-  report.stop_requested = stop_requested();
+  SavedParts saved{part.finish(), stop_requested()};
+  saved.manifest.counters = {.collections = all.created(), .chares = all.spawned * pe.num_pes};
+  return saved;
 }
 
 /// Gives the address of the awaiting activity, and resumes it at once.
@@ -148,36 +171,34 @@ struct OwnActivity final : Waitable {
     activity->wake();
   }
   std::uintptr_t await_resume() const { return reinterpret_cast<std::uintptr_t>(activity); }
-  std::string describe() const override { return "a checkpoint"; }
+  std::string describe() const override { return kCheckpointVerb; }
 
   Activity* activity = nullptr;
 };
 
-struct Caller {
-  std::int64_t pe;
-  std::uintptr_t activity;
-};
-
-void name_live_frames(Pe& pe, Bytes order, StepReport& report) {
-  const auto caller = unpack<Caller>(order);
-  for (const Activity* activity : pe.scheduler.activities()) {
-    const auto address = reinterpret_cast<std::uintptr_t>(activity);
-    if (pe.rank == caller.pe && address == caller.activity) continue;
+/// Lists the frames on this PE, but for that of the checkpoint's caller.
+Problems name_live_frames(Pe& pe, int caller_pe, std::uintptr_t caller) {
+  Problems problems;
+  for (const Activity* activity : program_activities(pe)) {
+    if (pe.rank == caller_pe && reinterpret_cast<std::uintptr_t>(activity) == caller) continue;
     const Context& context = activity->context();
     const Waitable* reason = activity->waiting_on();
-    report.add_problem(fmt::format(
-        "{} on PE {} has a live frame{}, which cannot be saved{}", pe.scheduler.name_of(context),
-        pe.rank, context.actor != nullptr ? " of " + context.method->name() : "",
-        reason != nullptr ? "; it waits for " + reason->describe() : ""));
+    problems.add(fmt::format("{} on PE {} has a live frame{}, which cannot be saved{}",
+                             pe.scheduler.name_of(context), pe.rank,
+                             context.actor != nullptr ? " of " + context.method->name() : "",
+                             reason != nullptr ? "; it waits for " + reason->describe() : ""));
   }
+  return problems;
 }
 
 /// Returns when nothing runs and only the caller could change that. A sleeper that ends before it
 /// can be named is given its chance.
 Task<> await_standstill() {
   while (co_await count_frames_when_quiet("checkpoint") != 1) {
-    const Caller caller{this_pe().rank, co_await OwnActivity{}};
-    co_await on_every_pe<&name_live_frames>(pack(caller));
+    const std::uintptr_t caller = co_await OwnActivity{};
+    const Problems frames =
+        co_await sweep<&name_live_frames>(kCheckpointVerb, {this_pe().rank, caller});
+    if (!frames.texts.empty()) throw frames.error();
   }
 }
 
@@ -191,15 +212,15 @@ Task<bool> write_checkpoint(const std::string& path, const std::type_info& type,
   }
   co_await await_standstill();
   Draft draft(path);
-  StepReport report = co_await on_every_pe<&write_part>(pack(draft.whereabouts()));
-  stored::Manifest& manifest = report.manifest;
+  SavedParts saved = co_await sweep<&write_part>(kCheckpointVerb, {draft.paths()});
+  stored::Manifest& manifest = saved.manifest;
   manifest.state_type = demangle(type.name());
   manifest.pes = pe.num_pes;
   manifest.processes = pe.topology().num_processes();
   manifest.counters.restarts = restart.restarts;
   std::ranges::sort(manifest.parts, {}, &stored::Part::pe);
   draft.commit(manifest, [&](Packer& packer) { pack_state(state, packer); });
-  co_return report.stop_requested;
+  co_return saved.stop_requested;
 }
 
 }  // namespace

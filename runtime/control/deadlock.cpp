@@ -3,13 +3,12 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <map>
+#include <utility>
 #include <vector>
 
-#include "amulet/runtime/control/pe_tree.hpp"
+#include "amulet/runtime/control/runtime_task.hpp"
 #include "amulet/runtime/control/shutdown.hpp"
-#include "amulet/runtime/messages/post.hpp"
+#include "amulet/runtime/control/sweep.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -21,11 +20,17 @@ struct Lines {
   std::vector<std::string> kept;
   std::uint64_t left_out = 0;
 
-  void add(const Lines& other) {
-    const std::size_t taken = std::min(other.kept.size(), kMostLines - kept.size());
-    kept.insert(kept.end(), other.kept.begin(),
-                other.kept.begin() + static_cast<std::ptrdiff_t>(taken));
-    left_out += other.left_out + other.kept.size() - taken;
+  void add(std::string line) {
+    if (kept.size() == kMostLines) {
+      ++left_out;
+    } else {
+      kept.push_back(std::move(line));
+    }
+  }
+
+  void merge(const Lines& other) {
+    for (const std::string& line : other.kept) add(line);
+    left_out += other.left_out;
   }
 
   std::string text() const {
@@ -37,53 +42,24 @@ struct Lines {
 };
 
 struct Findings {
-  Lines suspects;  ///< After main.
-  Lines causes;
+  Lines suspects;  ///< Main, and the waiters that look like the cause.
+  Lines causes;    ///< What the services hold that is stuck.
   Lines waiters;
-};
 
-void collect_findings(Pe& pe, const Message& message, const Findings& findings);
-
-class Inquiry final : public Service {
- public:
-  explicit Inquiry(Pe& pe) : pe_(pe), tree_(tree_links(pe.topology(), 0, pe.rank)) {}
-
-  const std::vector<int>& children() const { return tree_.children; }
-
-  void add(int from, const Findings& findings) {
-    found_[from] = findings;
-    if (found_.size() <= tree_.children.size()) return;
-    Findings all;
-    for (const auto& [pe, some] : found_) {
-      all.suspects.add(some.suspects);
-      all.waiters.add(some.waiters);
-      all.causes.add(some.causes);
-    }
-    if (pe_.rank != 0) return post<&collect_findings>(pe_, tree_.parent, {}, all);
-    pe_.service<Shutdown>().request(
-        1, "deadlock: nothing is left to run, and the program has not ended." +
-               all.suspects.text() + all.causes.text() + all.waiters.text());
+  void merge(const Findings& other) {
+    suspects.merge(other.suspects);
+    causes.merge(other.causes);
+    waiters.merge(other.waiters);
   }
-
- private:
-  Pe& pe_;
-  TreeLinks tree_;
-  std::map<int, Findings> found_;
 };
 
-void collect_findings(Pe& pe, const Message& message, const Findings& findings) {
-  pe.service<Inquiry>().add(message.from, findings);
-}
-
-void prepare_inquiry(Pe& pe, const Message& /*message*/) {
-  post_each<&prepare_inquiry>(pe, pe.service<Inquiry>().children(), {});
+void prepare_findings(Pe& pe) {
   pe.each_service([](Service& service) { service.prepare_report(); });
 }
 
-void inquire(Pe& pe, const Message& /*message*/) {
-  post_each<&inquire>(pe, pe.service<Inquiry>().children(), {});
+Findings list_findings(Pe& pe) {
   Findings findings;
-  for (const Activity* activity : pe.scheduler.activities()) {
+  for (const Activity* activity : program_activities(pe)) {
     const Context& context = activity->context();
     const bool is_main = context.actor == nullptr && pe.rank == 0;
     const std::string line =
@@ -91,17 +67,25 @@ void inquire(Pe& pe, const Message& /*message*/) {
                     fmt::format("{}waits for {}", is_main ? "" : fmt::format("on PE {} ", pe.rank),
                                 activity->waiting_on()->describe()));
     const bool leads = is_main || activity->waiting_on()->is_suspect();
-    (leads ? findings.suspects : findings.waiters).kept.push_back(line);
+    (leads ? findings.suspects : findings.waiters).add(line);
   }
-  pe.each_service([&](Service& service) { service.report(findings.causes.kept); });
-  pe.service<Inquiry>().add(pe.rank, findings);
+  std::vector<std::string> causes;
+  pe.each_service([&](Service& service) { service.report(causes); });
+  for (std::string& line : causes) findings.causes.add(std::move(line));
+  return findings;
 }
 
 }  // namespace
 
-void prepare_deadlock_report(Pe& pe) { post<&prepare_inquiry>(pe, 0, {}); }
+void prepare_deadlock_report(Pe& pe) { broadcast_step<&prepare_findings>(pe, StepMode::ordinary); }
 
-void report_deadlock(Pe& pe) { post<&inquire>(pe, 0, {}); }
+void report_deadlock(Pe& pe) {
+  start_sweep<&list_findings>(pe, StepMode::ordinary, {}, [&pe](const Findings& all) {
+    pe.service<Shutdown>().request(
+        1, "deadlock: nothing is left to run, and the program has not ended." +
+               all.suspects.text() + all.causes.text() + all.waiters.text());
+  });
+}
 
 std::string report_line(std::string_view subject, std::string_view predicament) {
   return fmt::format("{:<12} {}", subject, predicament);

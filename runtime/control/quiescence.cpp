@@ -1,51 +1,46 @@
-// The waves that count messages, and PE 0's verdict on them.
+// The waves that count messages, and what PE 0 concludes from the totals.
 #include "amulet/runtime/control/quiescence.hpp"
 
 #include <algorithm>
 
 #include "amulet/runtime/control/deadlock.hpp"
+#include "amulet/runtime/control/runtime_task.hpp"
 #include "amulet/runtime/control/shutdown.hpp"
-#include "amulet/runtime/messages/post.hpp"
+#include "amulet/runtime/control/sweep.hpp"
 
 namespace amulet::detail {
 namespace {
 
-/// With no waiter, PE 0 idles this long before it looks. Time never decides the verdict.
-constexpr Duration kFirstPatience = std::chrono::milliseconds(100);
-constexpr Duration kLastPatience = std::chrono::milliseconds(1600);
-
-void wave(Pe& pe, const Message& /*message*/, bool drain, bool count_frames) {
-  pe.service<Quiescence>().begin_wave(drain, count_frames);
-}
-
-void wave_answer(Pe& pe, const Message& /*message*/, const WaveCounts& counts) {
-  pe.service<Quiescence>().add_answer(counts);
-}
-
-void want_quiet(Pe& pe, const Message& /*message*/, Quiet purpose, const Reply& reply) {
-  pe.service<Quiescence>().add_waiter(purpose, reply);
-}
-
-void task_done(Pe& pe, const Message& /*message*/) { pe.service<Quiescence>().count_task_done(); }
+/// With no waiter, PE 0 idles this long before a wave. Time never decides what a wave shows.
+constexpr Duration kFirstIdleDelay = std::chrono::milliseconds(100);
+constexpr Duration kLongestIdleDelay = std::chrono::milliseconds(1600);
 
 }  // namespace
 
 Future<void> await_quiet(Quiet purpose, const char* verb) {
   auto [future, reply] = expect<void>(verb);
-  post<&want_quiet>(this_pe(), 0, {}, purpose, reply);
+  post_step<&Quiescence::add_waiter>(this_pe(), 0, StepMode::ordinary, {purpose, reply});
   return std::move(future);
 }
 
 Future<std::uint64_t> count_frames_when_quiet(const char* verb) {
   auto [future, reply] = expect<std::uint64_t>(verb);
-  post<&want_quiet>(this_pe(), 0, {}, Quiet::checkpoint, reply);
+  post_step<&Quiescence::add_waiter>(this_pe(), 0, StepMode::ordinary, {Quiet::checkpoint, reply});
   return std::move(future);
 }
 
-void announce_task_done() { post<&task_done>(this_pe(), 0, {}); }
+void announce_task_done() {
+  post_step<&Quiescence::count_task_done>(this_pe(), 0, StepMode::ordinary);
+}
 
-Quiescence::Quiescence(Pe& pe)
-    : pe_(pe), tree_(tree_links(pe.topology(), 0, pe.rank)), patience_(kFirstPatience) {}
+void WaveCounts::merge(const WaveCounts& other) {
+  traffic.sent += other.traffic.sent;
+  traffic.received += other.traffic.received;
+  sleepers += other.sleepers;
+  frames += other.frames;
+}
+
+Quiescence::Quiescence(Pe& pe) : pe_(pe), idle_delay_(kFirstIdleDelay) {}
 
 bool Quiescence::wanted() const {
   return tasks_done_ == pe_.topology().num_processes() ||
@@ -59,6 +54,7 @@ void Quiescence::add_waiter(Quiet purpose, const Reply& reply) {
 
 void Quiescence::count_task_done() {
   ++tasks_done_;
+  invariant(tasks_done_ <= pe_.topology().num_processes(), "each process runs one task at a time");
   if (!in_wave_ && wanted()) begin_wave(false);
 }
 
@@ -68,49 +64,41 @@ Duration Quiescence::watch_for_deadlock() {
   if (traffic_seen_ != pe_.scheduler.traffic) {
     traffic_seen_ = pe_.scheduler.traffic;
     idle_since_ = now;
-    patience_ = kFirstPatience;
+    idle_delay_ = kFirstIdleDelay;
   }
-  if (now < idle_since_ + patience_) return idle_since_ + patience_;
+  if (now < idle_since_ + idle_delay_) return idle_since_ + idle_delay_;
   begin_wave(false);
   return now;
 }
 
-void Quiescence::begin_wave(bool drain, bool count_frames) {
-  counts_frames_ = count_frames || !waiters_[static_cast<std::size_t>(Quiet::checkpoint)].empty();
+/// With `drain`, the services first let go of the messages that they hold back.
+void Quiescence::begin_wave(bool drain) {
   in_wave_ = true;
-  gathered_ = {};
-  answers_due_ = tree_.children.size();
-  post_each<&wave>(pe_, tree_.children, {.control = true}, drain, counts_frames_);
-  if (drain) pe_.each_service([](Service& service) { service.drain(); });
-  if (answers_due_ == 0) pe_.scheduler.when_idle(*this);
+  if (drain) broadcast_step<&Quiescence::drain_services>(pe_, StepMode::control);
+  const bool with_frames = !waiters_[static_cast<std::size_t>(Quiet::checkpoint)].empty();
+  start_sweep<&Quiescence::count>(pe_, StepMode::when_idle, {with_frames},
+                                  [this](const WaveCounts& counts) { conclude(counts); });
 }
 
-void Quiescence::add_answer(const WaveCounts& counts) {
-  gathered_.traffic.sent += counts.traffic.sent;
-  gathered_.traffic.received += counts.traffic.received;
-  gathered_.sleepers += counts.sleepers;
-  gathered_.frames += counts.frames;
-  if (--answers_due_ == 0) pe_.scheduler.when_idle(*this);
+void Quiescence::drain_services() {
+  pe_.each_service([](Service& service) { service.drain(); });
 }
 
-void Quiescence::run() {
-  WaveCounts counts = gathered_;
-  counts.traffic.sent += pe_.scheduler.traffic.sent;
-  counts.traffic.received += pe_.scheduler.traffic.received;
-  counts.sleepers += pe_.scheduler.has_alarms() ? 1 : 0;
-  if (counts_frames_) counts.frames += pe_.scheduler.activities().size();
-  in_wave_ = false;
-  if (pe_.rank == 0) return conclude(counts);
-  post<&wave_answer>(pe_, tree_.parent, {.control = true}, counts);
+WaveCounts Quiescence::count(bool with_frames) {
+  return {.traffic = pe_.scheduler.traffic,
+          .sleepers = pe_.scheduler.has_alarms() ? 1U : 0U,
+          .frames = with_frames ? program_activities(pe_).size() : 0};
 }
 
 void Quiescence::conclude(const WaveCounts& counts) {
+  invariant(pe_.rank == 0 && in_wave_, "PE 0 runs the waves, one at a time");
+  in_wave_ = false;
   const bool balanced = counts.traffic.sent == counts.traffic.received;
   const bool unchanged = std::exchange(previous_, counts) == counts;
   // The next wave starts from a message, so that PE 0 polls between the two.
   const auto look_again = [&](bool drain) {
     in_wave_ = true;
-    post<&wave>(pe_, 0, {.control = true}, drain, false);
+    post_step<&Quiescence::begin_wave>(pe_, 0, StepMode::control, {drain});
   };
   if (balanced && unchanged) {
     previous_.reset();
@@ -120,17 +108,18 @@ void Quiescence::conclude(const WaveCounts& counts) {
     }
     if (counts.sleepers == 0) {
       if (std::exchange(report_prepared_, true)) {
-        in_wave_ = true;
+        in_wave_ = true;  // No wave follows the report.
         return report_deadlock(pe_);
       }
       prepare_deadlock_report(pe_);
       return look_again(false);
     }
   } else if (wanted() || report_prepared_ || unchanged || (balanced && counts.sleepers == 0)) {
+    // Totals that stand still and do not balance mean that some service holds messages back.
     return look_again(unchanged);
   }
   idle_since_ = pe_.transport.now();
-  patience_ = std::min(2 * patience_, kLastPatience);
+  idle_delay_ = std::min(2 * idle_delay_, kLongestIdleDelay);
 }
 
 bool Quiescence::serve_waiters(const WaveCounts& counts) {

@@ -1,62 +1,49 @@
-// The three sweeps of the PE tree that end a job.
+// The sweep that halts every PE, and the broadcast that lets them leave.
 #include "amulet/runtime/control/shutdown.hpp"
 
 #include <utility>
 
 #include "amulet/runtime/control/output.hpp"
-#include "amulet/runtime/messages/post.hpp"
+#include "amulet/runtime/control/sweep.hpp"
 
 namespace amulet::detail {
-namespace {
-
-void halt_subtree(Pe& pe, const Message& /*message*/) { pe.service<Shutdown>().halt(); }
-
-void subtree_halted(Pe& pe, const Message& /*message*/, const Outcome& outcome,
-                    std::uint64_t output_pieces) {
-  pe.service<Shutdown>().add_halted(outcome, output_pieces);
-}
-
-void leave_run(Pe& pe, const Message& /*message*/, const std::optional<Outcome>& outcome) {
-  pe.service<Shutdown>().leave(outcome);
-}
-
-}  // namespace
-
-Shutdown::Shutdown(Pe& pe) : pe_(pe), tree_(tree_links(pe.topology(), 0, pe.rank)) {}
 
 void Shutdown::request(int code, std::string error) {
   outcome_.merge({code, std::move(error)});
   pe_.scheduler.halt();
-  if (!std::exchange(requested_, true) && !told_to_halt_) post_at_once<&halt_subtree>(pe_, 0);
+  if (!std::exchange(root_knows_, true)) post_step<&Shutdown::halt_all>(pe_, 0, StepMode::at_once);
 }
 
-void Shutdown::halt() {
-  if (std::exchange(told_to_halt_, true)) return;
+void Shutdown::halt_all() {
+  if (std::exchange(sweep_started_, true)) return;
+  start_sweep<&Shutdown::halt>(pe_, StepMode::at_once, {}, [this](const Halted& all) {
+    outcome_.merge(all.outcome);
+    output_due_ = all.output_pieces;
+    leave_if_ready();
+  });
+}
+
+Shutdown::Halted Shutdown::halt() {
+  root_knows_ = true;
   pe_.scheduler.halt();
-  for (const int child : tree_.children) post_at_once<&halt_subtree>(pe_, child);
   auto& output = pe_.service<Output>();
   output.flush();
-  add_halted({}, output.pieces_sent());
-}
-
-void Shutdown::add_halted(const Outcome& outcome, std::uint64_t output_pieces) {
-  outcome_.merge(outcome);
-  output_pieces_ += output_pieces;
-  if (++halted_ <= tree_.children.size()) return;
-  if (pe_.rank == 0) return leave_if_ready();
-  post_at_once<&subtree_halted>(pe_, tree_.parent, outcome_, output_pieces_);
+  return {outcome_, output.pieces_sent()};
 }
 
 void Shutdown::leave_if_ready() {
-  const bool all_halted = halted_ > tree_.children.size();
-  if (all_halted && pe_.service<Output>().pieces_received() == output_pieces_) leave(outcome_);
+  if (!output_due_) return;
+  const std::uint64_t received = pe_.service<Output>().pieces_received();
+  invariant(received <= *output_due_, "a PE sends no output after it has halted");
+  if (received == *output_due_)
+    broadcast_step<&Shutdown::leave>(pe_, StepMode::at_once, {outcome_});
 }
 
-void Shutdown::pause() { leave(std::nullopt); }
+void Shutdown::pause() { broadcast_step<&Shutdown::leave>(pe_, StepMode::at_once, {std::nullopt}); }
 
 void Shutdown::leave(const std::optional<Outcome>& outcome) {
+  invariant(!outcome || pe_.scheduler.halted(), "a PE leaves an ended job only after halting");
   final_ = outcome;
-  for (const int child : tree_.children) post_at_once<&leave_run>(pe_, child, outcome);
   pe_.scheduler.finish();
 }
 

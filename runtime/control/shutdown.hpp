@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 
-#include "amulet/runtime/control/pe_tree.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
 
 namespace amulet::detail {
@@ -22,7 +21,7 @@ struct Outcome {
 
 class Shutdown final : public Service {
  public:
-  explicit Shutdown(Pe& pe);
+  explicit Shutdown(Pe& pe) : pe_(pe) {}
 
   /// No further method starts on this PE, and soon on none.
   void request(int code, std::string error = {});
@@ -31,20 +30,33 @@ class Shutdown final : public Service {
   /// Set, alike on every PE, once the job has ended.
   const std::optional<Outcome>& outcome() const { return final_; }
 
-  void halt();
-  void add_halted(const Outcome& outcome, std::uint64_t output_pieces);
+  /// Called on PE 0 as output arrives. The job ends once every PE has halted and no output is due.
   void leave_if_ready();
-  void leave(const std::optional<Outcome>& outcome);
 
  private:
+  /// What a halted subtree reports.
+  struct Halted {
+    Outcome outcome;
+    std::uint64_t output_pieces = 0;  ///< Sent to PE 0 since the job started.
+
+    void merge(const Halted& other) {
+      outcome.merge(other.outcome);
+      output_pieces += other.output_pieces;
+    }
+  };
+
+  void halt_all();
+  Halted halt();
+  void leave(const std::optional<Outcome>& outcome);
+
   Pe& pe_;
-  TreeLinks tree_;
-  Outcome outcome_;
+  Outcome outcome_;  ///< Of this PE's requests. PE 0 adds the others' once all have halted.
   std::optional<Outcome> final_;
-  std::uint64_t output_pieces_ = 0;
-  std::size_t halted_ = 0;  ///< Of this PE and its children.
-  bool requested_ = false;
-  bool told_to_halt_ = false;
+  bool root_knows_ = false;  ///< PE 0 has been asked to halt the job, or is doing so.
+
+  // On PE 0 only.
+  bool sweep_started_ = false;
+  std::optional<std::uint64_t> output_due_;  ///< Set once every PE has halted.
 };
 
 }  // namespace amulet::detail

@@ -134,7 +134,7 @@ TEST_CASE("all is synced before the commit, and the commit before the old files 
   const std::string folder = new_folder();
   save_safes(folder);
   const std::set<fs::path> old_files = files_in(folder);
-  const auto id_in = [&] { return amulet::detail::OpenManifest(folder).whereabouts.id; };
+  const auto id_in = [&] { return amulet::detail::OpenManifest(folder).paths.id; };
   const std::uint64_t old_id = id_in();
   std::vector<std::string> synced;
   before_sync = [&](const fs::path& path) {
@@ -274,7 +274,7 @@ TEST_CASE("another program's checkpoint is refused") {
   amulet::detail::OpenManifest open(folder);
   open.manifest.collections.begin()->second.class_name = "Vault";
   fs::remove(folder + "/manifest");
-  amulet::detail::FileWriter file(folder + "/manifest", {.id = open.whereabouts.id});
+  amulet::detail::FileWriter file(folder + "/manifest", {.id = open.paths.id});
   file.pack(
       [&](auto& p) { p | std::uint64_t{amulet::packed_size(open.manifest)} | open.manifest; });
   file.finish();

@@ -1,5 +1,5 @@
 // Constructs and unpacks restored objects, and runs their hooks.
-#include "amulet/runtime/checkpoint/revival.hpp"
+#include "amulet/runtime/checkpoint/restored_objects.hpp"
 
 #include <fmt/core.h>
 
@@ -57,7 +57,8 @@ void run_as_method(Object& object, const auto& hook) {
 
 }  // namespace
 
-void revive(Collection& collection, const Key& key, std::uint64_t first_round, Unpacker& record) {
+void restore_object(Collection& collection, const Key& key, std::uint64_t first_round,
+                    Unpacker& record) {
   stored::Object front;
   record | front;
   Object& object = make_blank(collection, key, front.next_round - first_round);
@@ -71,8 +72,8 @@ void revive(Collection& collection, const Key& key, std::uint64_t first_round, U
   unpack_own(object, record);
 }
 
-void bequeath(Collection& collection, const Key& key, const Key& old_key, bool heir,
-              std::uint64_t old_count, Unpacker& record) {
+void inherit_branch(Collection& collection, const Key& key, const Key& old_key, bool heir,
+                    std::uint64_t old_count, Unpacker& record) {
   stored::Object front;
   record | front;
   Object* found = collection.find(key);
@@ -92,7 +93,7 @@ void bequeath(Collection& collection, const Key& key, const Key& old_key, bool h
   collection.discard(old);
 }
 
-void announce_revival(Object& object) {
+void run_after_restore(Object& object) {
   const Collection& collection = collection_of(object);
   collection.locations->renew(object.key);
   if (collection.type.after_restore == nullptr) return;
