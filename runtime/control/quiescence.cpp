@@ -2,6 +2,7 @@
 #include "amulet/runtime/control/quiescence.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "amulet/runtime/control/deadlock.hpp"
 #include "amulet/runtime/control/runtime_task.hpp"
@@ -19,13 +20,13 @@ constexpr Duration kLongestIdleDelay = std::chrono::milliseconds(1600);
 
 Future<void> await_quiet(Quiet purpose, const char* verb) {
   auto [future, reply] = expect<void>(verb);
-  post_step<&Quiescence::add_waiter>(this_pe(), 0, StepMode::ordinary, {purpose, reply});
+  this_pe().service<Quiescence>().add_waiter(purpose, reply);
   return std::move(future);
 }
 
 Future<std::uint64_t> count_frames_when_quiet(const char* verb) {
   auto [future, reply] = expect<std::uint64_t>(verb);
-  post_step<&Quiescence::add_waiter>(this_pe(), 0, StepMode::ordinary, {Quiet::checkpoint, reply});
+  this_pe().service<Quiescence>().add_waiter(Quiet::checkpoint, reply);
   return std::move(future);
 }
 
@@ -48,14 +49,17 @@ bool Quiescence::wanted() const {
 }
 
 void Quiescence::add_waiter(Quiet purpose, const Reply& reply) {
+  if (pe_.rank != 0) {
+    return post_step<&Quiescence::add_waiter>(pe_, 0, StepMode::ordinary, {purpose, reply});
+  }
   waiters_[static_cast<std::size_t>(purpose)].push_back(reply);
-  if (!in_wave_) begin_wave(false);
+  begin_wave();
 }
 
 void Quiescence::count_task_done() {
   ++tasks_done_;
   invariant(tasks_done_ <= pe_.topology().num_processes(), "each process runs one task at a time");
-  if (!in_wave_ && wanted()) begin_wave(false);
+  if (wanted()) begin_wave();
 }
 
 Duration Quiescence::watch_for_deadlock() {
@@ -67,14 +71,18 @@ Duration Quiescence::watch_for_deadlock() {
     idle_delay_ = kFirstIdleDelay;
   }
   if (now < idle_since_ + idle_delay_) return idle_since_ + idle_delay_;
-  begin_wave(false);
+  begin_wave();
   return now;
 }
 
-/// With `drain`, the services first let go of the messages that they hold back.
-void Quiescence::begin_wave(bool drain) {
-  in_wave_ = true;
-  if (drain) broadcast_step<&Quiescence::drain_services>(pe_, StepMode::control);
+void Quiescence::begin_wave() {
+  if (!std::exchange(in_wave_, true)) pe_.scheduler.soon(*this);
+}
+
+void Quiescence::run() {
+  if (std::exchange(drain_first_, false)) {
+    broadcast_step<&Quiescence::drain_services>(pe_, StepMode::control);
+  }
   const bool with_frames = !waiters_[static_cast<std::size_t>(Quiet::checkpoint)].empty();
   start_sweep<&Quiescence::count>(pe_, StepMode::when_idle, {with_frames},
                                   [this](const WaveCounts& counts) { conclude(counts); });
@@ -95,10 +103,11 @@ void Quiescence::conclude(const WaveCounts& counts) {
   in_wave_ = false;
   const bool balanced = counts.traffic.sent == counts.traffic.received;
   const bool unchanged = std::exchange(previous_, counts) == counts;
-  // The next wave starts from a message, so that PE 0 polls between the two.
+  // The next wave starts in a later step of the scheduler, so that PE 0 polls between the two.
   const auto look_again = [&](bool drain) {
     in_wave_ = true;
-    post_step<&Quiescence::begin_wave>(pe_, 0, StepMode::control, {drain});
+    drain_first_ = drain;
+    pe_.scheduler.eventually(*this);
   };
   if (balanced && unchanged) {
     previous_.reset();
@@ -125,7 +134,8 @@ void Quiescence::conclude(const WaveCounts& counts) {
 bool Quiescence::serve_waiters(const WaveCounts& counts) {
   for (std::vector<Reply>& list : waiters_) {
     if (list.empty()) continue;
-    for (const Reply& reply : std::exchange(list, {})) emit(reply, counts.frames);
+    for (const Reply& reply : list) reply.deliver({std::as_bytes(std::span(&counts.frames, 1))});
+    list.clear();
     return true;
   }
   if (tasks_done_ != pe_.topology().num_processes()) return false;

@@ -34,18 +34,20 @@ struct WaveCounts {
   friend bool operator==(const WaveCounts&, const WaveCounts&) = default;
 };
 
-class Quiescence final : public Service {
+class Quiescence final : public Service, Deferred {
  public:
   explicit Quiescence(Pe& pe);
 
   /// Called while the PE is idle. Returns the time of the next call.
   Duration watch_for_deadlock();
 
+  /// On any PE: passes the waiter on to PE 0.
   void add_waiter(Quiet purpose, const Reply& reply);
   void count_task_done();
 
  private:
-  void begin_wave(bool drain);
+  void begin_wave();
+  void run() override;
   void drain_services();
   WaveCounts count(bool with_frames);
   void conclude(const WaveCounts& counts);
@@ -56,7 +58,8 @@ class Quiescence final : public Service {
 
   // On PE 0 only.
   std::array<std::vector<Reply>, 2> waiters_;  ///< By purpose.
-  bool in_wave_ = false;                       ///< Or a message that starts the next is on its way.
+  bool in_wave_ = false;                       ///< Or the next is about to start.
+  bool drain_first_ = false;  ///< Before the next wave, services let go of what they hold back.
   std::optional<WaveCounts> previous_;
   int tasks_done_ = 0;
   bool report_prepared_ = false;
