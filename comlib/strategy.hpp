@@ -130,6 +130,7 @@ class Bundle {
   detail::Channel* channel_;
   SharedBytes buffer_;
   std::vector<SharedBytes> parts_;
+  int priority_ = 0;  ///< Of its most urgent parcel, if that is more urgent than the default.
   std::size_t used_ = 0;
   std::size_t part_bytes_ = 0;
   std::size_t count_ = 0;

@@ -128,6 +128,7 @@ Bundle& Bundle::operator=(Bundle&& other) noexcept {
   std::swap(used_, other.used_);
   std::swap(part_bytes_, other.part_bytes_);
   std::swap(count_, other.count_);
+  std::swap(priority_, other.priority_);
   return *this;
 }
 
@@ -137,7 +138,7 @@ void Bundle::add(const Parcel& parcel) {
   const detail::Envelope& envelope = envelope_of(parcel);
   const detail::PeList& pes = pes_of(parcel);
   const detail::Message& message = envelope.message;
-  const bool body_is_part = message.body.bytes.size() > detail::Port::kInlineBytes;
+  const bool body_is_part = message.body.bytes.size() > detail::kInlineBytes;
   const Bytes body = body_is_part ? Bytes() : message.body.bytes;
   const bool extended = body_is_part || pes.size != 1 || !pes.notes.empty() ||
                         message.priority != 0 || !message.head.empty() ||
@@ -169,14 +170,9 @@ void Bundle::add(const Parcel& parcel) {
   used_ = end;
 
   detail::Instance& instance = channel_->instance;
-  if (count_++ == 0) {
-    ++instance.held_bundles;
-    ++instance.pe.scheduler.traffic.sent;
-  }
-  if (const std::size_t more = buffer_.size() + part_bytes_ - held_before; more != 0) {
-    instance.held_bytes += more;
-    instance.pe.port.charge_held(more);
-  }
+  if (count_++ == 0 && instance.held_bundles++ == 0) instance.holding.emplace(instance.pe.outbox);
+  instance.held.add(buffer_.size() + part_bytes_ - held_before);
+  priority_ = std::min(priority_, message.priority);
 }
 
 std::byte* Bundle::reserve(std::size_t end) {
@@ -186,20 +182,16 @@ std::byte* Bundle::reserve(std::size_t end) {
     std::copy_n(buffer_.data(), used_, detail::writable(larger));
     const std::size_t more = larger.size() - buffer_.size();
     buffer_ = std::move(larger);
-    channel_->instance.held_bytes += more;
-    channel_->instance.pe.port.charge_held(more);
+    channel_->instance.held.add(more);
   }
   return detail::writable(buffer_);
 }
 
 void Bundle::clear() noexcept {
   detail::Instance& instance = channel_->instance;
-  instance.held_bytes -= buffer_.size() + part_bytes_;
-  instance.pe.port.refund_held(buffer_.size() + part_bytes_);
-  if (count_ != 0) {
-    --instance.held_bundles;
-    ++instance.pe.scheduler.traffic.received;
-  }
+  instance.held.remove(buffer_.size() + part_bytes_);
+  if (count_ != 0 && --instance.held_bundles == 0) instance.holding.reset();
+  priority_ = 0;
   buffer_ = {};
   parts_.clear();
   used_ = part_bytes_ = count_ = 0;

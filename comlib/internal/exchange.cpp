@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "amulet/comlib/internal/brake.hpp"
 #include "amulet/comlib/internal/in_round.hpp"
 #include "amulet/comlib/internal/rounds.hpp"
 #include "amulet/runtime/messages/post.hpp"
@@ -20,7 +19,11 @@ Receipt receipt_of(std::uint64_t route, const Envelope& envelope) {
 void wrap_in_round(std::uint64_t route, const Envelope& envelope, const auto& use) {
   Message message = envelope.message;
   const Head fields(InRound::Fields{receipt_of(route, envelope), message.handler});
-  const Head head(Forwarding{.key = Forwarding::of(message).key, .rest = fields.bytes()});
+  Forwarding address = Forwarding::of(message);
+  address.rest = fields.bytes();
+  const Head head(address);
+  message.index = 0;
+  message.target = address.collection;
   message.handler = handler_of<InRound>.id;
   message.head = head.bytes();
   use(message);
@@ -119,10 +122,9 @@ void Exchange::accept(const Message& message) {
   }
   Instance* instance = find(message.target);
   if (instance == nullptr || !instance->ready()) {
-    early_[message.target].emplace_back(bare);
-    return;
+    return early_[message.target].keep(pe_, bare);
   }
-  receive(*instance, bare, !pe_.scheduler.chaos());
+  receive(*instance, bare, !pe_.queue.chaos);
 }
 
 void Exchange::became_ready(Instance& instance) {
@@ -143,26 +145,33 @@ void Exchange::receive(Instance& instance, const Message& message, bool in_place
   channel.strategy->receive(channel.link, message.from, message.head, parcels_);
   in_place_ = false;
   instance.relieve_pressure();
-  if (instance.figures.hops != hops) pe_.service<Brake>().relayed(parcels_);
+  if (instance.figures.hops != hops && pe_.outbox.is_backed_up()) {
+    for (const comlib::Parcel& parcel : parcels_) pe_.outbox.push_back_on(parcel.origin());
+  }
   if (instance.rounds) instance.rounds->strategy_ran();
-  for (const Envelope& envelope : arrivals_) run_arrival(instance.id, envelope);
+  for (const Envelope& envelope : arrivals_) {
+    if (pe_.scheduler.should_pause()) {
+      hand_over(instance.id, pe_.rank, envelope, nullptr, 1);
+    } else {
+      run_arrival(instance.id, envelope);
+    }
+  }
 }
 
 /// Running them here, not from the queue, is what holds back the sender of a busy PE.
 void Exchange::run_arrival(std::uint64_t route, const Envelope& envelope) {
-  auto& all = pe_.service<Collections>();
+  auto& all = *pe_.collections;
   all.carry_out_requests();
   if (pe_.scheduler.halted()) return;
   const Message& message = envelope.message;
   const bool counted = (envelope.flags & Envelope::kCounted) != 0;
   if (counted) {
-    const Collection* collection = message.head.empty() ? all.find(message.target) : nullptr;
-    if (collection == nullptr || collection->find(message.index) == nullptr) {
+    if (pe_.scheduler.residents.of(message.index).find(message.target, message.head) == nullptr) {
       return wrap_in_round(route, envelope,
                            [&](const Message& wrapped) { InRound::deliver(pe_, wrapped); });
     }
   }
-  pe_.scheduler.handler(message.handler).run(pe_, message);
+  pe_.scheduler.dispatch(message);
   if (counted) redeem(receipt_of(route, envelope), 1);
 }
 
@@ -177,22 +186,21 @@ void Exchange::hand_over(std::uint64_t route, int to, const Envelope& envelope, 
     }
     if (note != nullptr) head.insert(head.end(), note->begin(), note->end());
     message.head = head;
-    pe_.scheduler.send(to, message);
+    pe_.outbox.send(to, message);
   } else if (in_place_ && envelope.arriving && envelope.message.priority == 0) {
     arrivals_.push_back(envelope);
   } else if ((envelope.flags & Envelope::kCounted) != 0) {
-    wrap_in_round(route, envelope,
-                  [&](const Message& wrapped) { pe_.scheduler.send(to, wrapped); });
+    wrap_in_round(route, envelope, [&](const Message& wrapped) { pe_.outbox.send(to, wrapped); });
   } else {
-    pe_.scheduler.send(to, envelope.message);
+    pe_.outbox.send(to, envelope.message);
   }
 }
 
 void Exchange::run() {
   for (const auto& [id, instance] : instances) {
     if (!instance->ready()) continue;
-    if (const auto letters = early_.extract(id)) {
-      for (const OwnedMessage& letter : letters.mapped())
+    if (auto early = early_.extract(id)) {
+      for (const OwnedMessage& letter : early.mapped().take())
         receive(*instance, letter.message(), false);
     }
     if (instance->rounds) instance->rounds->review();

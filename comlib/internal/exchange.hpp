@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "amulet/comlib/internal/instance.hpp"
+#include "amulet/runtime/messages/message_store.hpp"
 
 namespace amulet::detail {
 
@@ -21,7 +22,7 @@ class Exchange final : public Service, public StrategyLayer, Deferred {
 
   Exchange(Pe& pe, const Configuration& configuration);
 
-  static Exchange& of(Pe& pe) { return static_cast<Exchange&>(strategies_of(pe)); }
+  static Exchange& of(Pe& pe) { return *pe.find_service<Exchange>(); }
 
   void send(Route route, int pe, const Message& message) override;
   void spread(Route route, const Message& message, const Spread& spread) override;
@@ -58,7 +59,7 @@ class Exchange final : public Service, public StrategyLayer, Deferred {
   std::vector<Instance*> by_slot_;
   Instance* recent_ = nullptr;
   /// What came before its route's introduction, or before the collections that it names.
-  std::map<std::uint64_t, std::vector<OwnedMessage>> early_;
+  std::map<std::uint64_t, MessageStore> early_;
   std::map<std::uint64_t, std::array<std::uint64_t, kEpochs>> early_receipts_;
   std::vector<comlib::Parcel> parcels_;
   /// Delivered from the transmission in hand. They run once the strategy has returned.

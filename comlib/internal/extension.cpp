@@ -59,7 +59,7 @@ class ComlibExtension final : public Extension {
   void equip(Pe& pe) override {
     pe.add_service<Exchange>(configuration_);
     if (attachments_.empty()) return;
-    pe.scheduler.forbid_sending_shortcuts();
+    pe.outbox.always_be_careful();
     pe.service<StrategyRoutes>().by_method = attachments_;
   }
 

@@ -36,9 +36,7 @@ struct InRound {
       Payload(method, OwnedBody(message.body)).run(pe, *object, answers, true);
       answers->end_frame();
     } else {
-      pe.scheduler.enter(object, method);
-      method.invoke(*object, message.body);
-      pe.scheduler.leave();
+      pe.scheduler.invoke(*object, method, message.body);
     }
     redeem(pe, fields.receipt, 1);
   }
@@ -47,7 +45,7 @@ struct InRound {
     if (!is_for_section(handler_with_id(fields.method))) {
       Message inner = message;
       inner.handler = fields.method;
-      this_pe().service<Collections>().return_to_sender(inner);
+      this_pe().collections->return_to_sender(inner);
     }
     redeem(this_pe(), fields.receipt, 1);
   }

@@ -35,7 +35,8 @@ void Channel::transmit(int next_pe, comlib::Bundle& bundle, Bytes head, std::siz
   figures.bundle_room += room == 0 ? 0 : std::max(room, bundle.size());
   instance.pe.port.trace({Tracepoint::Kind::relay, next_pe, bundle.size()});
   instance.send(next_pe, number_, head,
-                {{bundle.buffer_.data(), bundle.used_}, owner_of(bundle.buffer_), bundle.parts_});
+                {{bundle.buffer_.data(), bundle.used_}, owner_of(bundle.buffer_), bundle.parts_},
+                bundle.priority_);
   bundle.clear();
 }
 
@@ -62,6 +63,7 @@ Instance::Instance(Exchange& exchange, Pe& pe, Route route)
       spec(route.spec()),
       id(route.id()),
       figures(pe.service<Figures>().strategies[spec.name]),
+      held(pe.outbox, 0, WaitsFor::program),
       allowance_(std::min(kMostHeldBytes, pe.process.settings.buffer_limit / 4)),
       introduced_(pe.num_pes) {
   introduced_[pe.rank] = true;
@@ -74,7 +76,7 @@ Instance::Instance(Exchange& exchange, Pe& pe, Route route)
 Instance::~Instance() = default;
 
 void Instance::start() {
-  auto& all = pe.service<Collections>();
+  auto& all = *pe.collections;
   for (const comlib::Members* side : {&descriptor.sources(), &descriptor.destinations()}) {
     const std::uint64_t collection = collection_id_of(*side);
     if (collection == 0 || all.find(collection) != nullptr) continue;
@@ -112,10 +114,11 @@ void Instance::submit(const comlib::Parcel& parcel) {
   relieve_pressure();
 }
 
-void Instance::send(int to, std::uint32_t channel, Bytes head, const Body& body) {
+void Instance::send(int to, std::uint32_t channel, Bytes head, const Body& body, int priority) {
   Message message{.handler = handler_of<Raw<&Exchange::arrive>>.id,
                   .index = channel,
                   .target = id,
+                  .priority = priority,
                   .head = head,
                   .body = body};
   std::vector<std::byte> longer;
@@ -126,7 +129,7 @@ void Instance::send(int to, std::uint32_t channel, Bytes head, const Body& body)
     message.head = longer;
     message.index |= kIntroduces;
   }
-  pe.scheduler.send(to, message);
+  pe.outbox.send(to, message);
 }
 
 void Instance::flush(comlib::Reason reason) {

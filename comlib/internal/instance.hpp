@@ -55,12 +55,12 @@ class Instance {
 
   void submit(const comlib::Parcel& parcel);
   /// To this route on `to`. The first message there says what the route is.
-  void send(int to, std::uint32_t channel, Bytes head, const Body& body);
+  void send(int to, std::uint32_t channel, Bytes head, const Body& body, int priority = 0);
   void note_known_by(int other) { introduced_[other] = true; }
   void flush(comlib::Reason reason);
   /// After each call of a strategy.
   void relieve_pressure() {
-    if (held_bytes > allowance_) flush(comlib::Reason::pressure);
+    if (held.bytes() > allowance_) flush(comlib::Reason::pressure);
   }
   void drain();
   Channel& add_channel(const std::function<std::unique_ptr<comlib::Strategy>(comlib::Link&)>& make);
@@ -73,8 +73,10 @@ class Instance {
   StrategyFigures& figures;
   comlib::Descriptor descriptor;
   std::unique_ptr<Rounds> rounds;  ///< Null if the route has none.
-  std::uint64_t held_bytes = 0;
+  // What the strategy's bundles hold.
+  Charge held;
   std::uint64_t held_bundles = 0;
+  std::optional<InFlight> holding;
   std::vector<std::unique_ptr<Channel>> channels;
 
  private:

@@ -30,7 +30,7 @@ void Rounds::tell(int to, const Note& note) {
 }
 
 Collection* Rounds::sources() const {
-  return pe_.service<Collections>().find(collection_id_of(instance_.descriptor.sources()));
+  return pe_.collections->find(collection_id_of(instance_.descriptor.sources()));
 }
 
 bool Rounds::is_live(const Key& key) const {
@@ -181,7 +181,7 @@ void Rounds::close(const comlib::RoundSummary& summary) {
   for (const int child : tree_.children) {
     tell(child, {.kind = Note::Kind::close, .summary = summary});
   }
-  pe_.port.flush();
+  pe_.outbox.flush();
   Channel& top = *instance_.channels.front();
   top.strategy->close_round(top.link, summary);
   pe_.scheduler.eventually(*this);
@@ -195,14 +195,13 @@ void Rounds::redeem(std::uint64_t epoch, std::uint64_t count) {
   balance_[epoch] -= count;
   if (count == 0 || epoch != closing_epoch() || !counted_) return;
   if (pe_.rank == 0) return pe_.scheduler.eventually(*this);
-  if (std::exchange(alarm_set_, true)) return;
-  ++pe_.scheduler.traffic.sent;  // A timer alone would not hold off quiescence.
+  if (counting_) return;
+  counting_.emplace(pe_.outbox);
   pe_.scheduler.set(*this, pe_.transport.now() + kCountingDelay);
 }
 
 void Rounds::ring() {
-  alarm_set_ = false;
-  ++pe_.scheduler.traffic.received;
+  counting_.reset();
   pe_.scheduler.eventually(*this);
 }
 

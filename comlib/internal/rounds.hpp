@@ -102,7 +102,8 @@ class Rounds final : Deferred, Alarm {
   std::array<std::uint64_t, Exchange::kEpochs> balance_{};
   std::size_t counts_due_ = 0;
   bool counted_ = true;  ///< Whether the first count of the last closed round has gone.
-  bool alarm_set_ = false;
+  std::optional<InFlight>
+      counting_;  ///< While the alarm is set, which would not hold off quiescence.
 };
 
 }  // namespace amulet::detail

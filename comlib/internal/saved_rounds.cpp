@@ -90,8 +90,7 @@ std::optional<InRound::Fields> round_fields_of(const Message& held) {
 }
 
 std::uint32_t source_branches(Pe& pe, const Instance& instance) {
-  const Collection* sources =
-      pe.service<Collections>().find(collection_id_of(instance.descriptor.sources()));
+  const Collection* sources = pe.collections->find(collection_id_of(instance.descriptor.sources()));
   if (sources == nullptr) return 0;
   if (sources->spec.kind == CollectionKind::group) return pe.num_pes;
   return sources->spec.kind == CollectionKind::node_group ? pe.topology().num_processes() : 0;
@@ -99,8 +98,8 @@ std::uint32_t source_branches(Pe& pe, const Instance& instance) {
 
 void save_round_messages(Pe& pe, const Collection& collection, SavedWaits& saved) {
   const auto& instances = Exchange::of(pe).instances;
-  for (const auto& [key, letters] : collection.locations->held()) {
-    for (const OwnedMessage& letter : letters) {
+  for (const auto& [key, store] : collection.locations->held()) {
+    for (const OwnedMessage& letter : store.messages()) {
       const Message& message = letter.message();
       const std::optional<InRound::Fields> fields = round_fields_of(message);
       if (!fields || message.target != collection.id) continue;
@@ -127,7 +126,7 @@ std::vector<std::byte> save_waits(Pe& pe) {
                            rounds.overdue()};
     if (route.branches != 0 || route.overdue != 0) saved.routes.push_back(route);
   }
-  for (const auto& [id, collection] : pe.service<Collections>().known()) {
+  for (const auto& [id, collection] : pe.collections->known()) {
     save_round_messages(pe, *collection, saved);
   }
   return saved.routes.empty() && saved.messages.empty() ? std::vector<std::byte>() : pack(saved);

@@ -24,6 +24,7 @@ class Callback {
   template <class... Values>
   void operator()(Values&&... values) const {
     if constexpr (detail::check_arguments(detail::Types<Args...>{}, detail::Types<Values...>{})) {
+      detail::admit_operation();
       detail::give_away(detail::pack_body(detail::stage<Args>(std::forward<Values>(values))...),
                         [&](const detail::Body& body) { target_.fire(body); });
     }

@@ -9,7 +9,6 @@
 #include "amulet/runtime/api/outlets.hpp"
 #include "amulet/runtime/api/signature.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
-#include "amulet/runtime/scheduler/shortcut.hpp"
 
 namespace amulet::detail {
 
@@ -181,36 +180,24 @@ struct FanoutEntry {
   static constexpr OpenFanout table = &open;
 };
 
-/// Converts `args` to the parameters' types, and packs them after `first`.
+// These admit an operation, convert `args` to the parameters' types, and pack or send them.
+
 template <class... P, class... Args>
 OwnedBody pack_for(Types<P...> /*parameters*/, const auto& first, Args&&... args) {
+  admit_operation();
   return pack_body(first, stage<P>(std::forward<Args>(args))...);
 }
 
-/// `emit`, by the shortcut if there is one.
-template <class... Staged>
-[[gnu::always_inline]] inline void emit_call(const Address& address, const Handler& method,
-                                             Staged&&... staged) {
-  constexpr std::size_t kLongestBody = 1024;
-  const std::size_t size = body_size(staged...);
-  const std::uint64_t index = address.key.number();
-  if (size <= kLongestBody && address.key.is_number() && index >> Message::kIndexBits == 0 &&
-      address.handling == Handling{}) [[likely]] {
-    const std::size_t whole = record::kHeaderBytes + size;
-    if (const auto [lane, start] = open_shortcut(address.collection, index, whole); lane != nullptr)
-        [[likely]] {
-      fill_opening(start + record::kHeaderBytes, size, staged...);
-      return lane->commit(record::word_of(whole, static_cast<std::uint32_t>(index), method.id),
-                          start, whole);
-    }
-  }
-  emit_sized(MethodCall{address, method}, size, staged...);
+template <class... P, class... Args>
+[[gnu::always_inline]] inline void send_for(Types<P...> /*parameters*/, const MethodCall& call,
+                                            Args&&... args) {
+  emit(call, stage<P>(std::forward<Args>(args))...);
 }
 
-template <class... P, class... Args>
-[[gnu::always_inline]] inline void emit_for(Types<P...> /*parameters*/, const MethodCall& call,
-                                            const auto& first, Args&&... args) {
-  emit_call(call.address, call.method, first, stage<P>(std::forward<Args>(args))...);
+template <class Result, class... P, class... Args>
+[[gnu::always_inline]] inline Future<Result> call_for(Types<P...> /*parameters*/,
+                                                      const MethodCall& call, Args&&... args) {
+  return emit_call<Result>(call, "call", &call.method, stage<P>(std::forward<Args>(args))...);
 }
 
 template <class T, class... Args>
@@ -220,6 +207,7 @@ const Handler& constructor_of() {
 
 template <class... Args>
 OwnedBody pack_construction(Args&&... args) {
+  admit_operation();
   return pack_body(stage<ConstructorWire<Args>>(std::forward<Args>(args))...);
 }
 

@@ -31,8 +31,6 @@ Job::Job(Settings settings) : settings_(std::move(settings)) {
   machine_ = Machine::start(settings_.machine);
   const Topology& topology = machine_->topology();
   const bool simulated = settings_.machine.simulate.has_value();
-  settings_.scheduler.bundles_expected = !simulated && topology.num_processes() > 1 &&
-                                         (settings_.machine.mpi_only || topology.num_hosts() > 1);
   for (const auto& extension : settings_.extensions) extension->prepare(*machine_);
   for (int i = 0; i < machine_->local_pes(); ++i) {
     const int rank = machine_->first_pe() + i;
@@ -64,8 +62,8 @@ std::optional<Outcome> Job::run(Start where, const std::function<void()>& start)
     workers.push_back(&pe->scheduler);
     const int period = where == Start::on_first_pe ? pe->num_pes : pe->topology().pes_per_process();
     if (pe->rank % period != 0) continue;
-    pe->scheduler.send(pe->rank, {.handler = handler_of<Raw<&main>>.id,
-                                  .target = reinterpret_cast<std::uintptr_t>(&start)});
+    pe->outbox.send(pe->rank, {.handler = handler_of<Raw<&main>>.id,
+                               .target = reinterpret_cast<std::uintptr_t>(&start)});
   }
   const Visiting visiting(pes_.front().get());
   machine_->run(workers);

@@ -27,8 +27,8 @@ class Proxy {
   template <auto M, class... Args>
   [[gnu::always_inline]] void send(Args&&... args) const {
     if constexpr (detail::check_send<T, M, Args...>()) {
-      detail::emit_for(detail::ParametersOf<M>{},
-                       {address_, detail::handler_of<detail::SendEntry<T, M>>}, std::monostate{},
+      detail::send_for(detail::ParametersOf<M>{},
+                       {address_, detail::handler_of<detail::SendEntry<T, M>>},
                        std::forward<Args>(args)...);
     }
   }
@@ -37,11 +37,9 @@ class Proxy {
   template <auto M, class... Args>
   Future<detail::ResultOfMethod<M>> call(Args&&... args) const {
     if constexpr (detail::check_call<T, M, Args...>()) {
-      const detail::Handler& method = detail::handler_of<detail::CallEntry<T, M>>;
-      auto [future, reply] = detail::expect<detail::ResultOfMethod<M>>("call", &method);
-      detail::emit_for(detail::ParametersOf<M>{}, {address_, method}, reply,
-                       std::forward<Args>(args)...);
-      return std::move(future);
+      return detail::call_for<detail::ResultOfMethod<M>>(
+          detail::ParametersOf<M>{}, {address_, detail::handler_of<detail::CallEntry<T, M>>},
+          std::forward<Args>(args)...);
     } else {
       return {};
     }
@@ -70,8 +68,9 @@ class Proxy {
     return detail::destroy_object(address_);
   }
 
-  [[nodiscard]] Proxy with(Priority priority) const {
-    Proxy changed = *this;
+  [[nodiscard]] Proxy with(Priority priority) const& { return Proxy(*this).with(priority); }
+  [[nodiscard]] Proxy with(Priority priority) && {
+    Proxy changed = std::move(*this);
     changed.address_.handling.priority = priority.value;
     return changed;
   }

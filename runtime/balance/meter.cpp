@@ -30,41 +30,43 @@ std::uint64_t name_at(const Collection& collection, const Key& key) {
 }  // namespace
 
 Meter::Meter(Pe& pe, Measuring what, std::function<void()> on_due)
-    : pe_(pe), on_due_(std::move(on_due)) {
-  if (what != Measuring::nothing) pe.scheduler.observe(*this);
-  if (what != Measuring::time_and_traffic) return;
-  pe.service<TalkTap>().listener = this;
-  pe.scheduler.forbid_sending_shortcuts();
+    : pe_(pe),
+      on_due_(std::move(on_due)),
+      seconds_per_tick_(1e-9 / pe.scheduler.ticks_per_nanosecond()) {
+  if (what == Measuring::nothing) return;
+  pe.scheduler.observe(*this, what == Measuring::time ? kEnds : kEnds | kAddresses);
 }
 
-void Meter::began(const Context& context) {
+void Meter::ended(const Context& context, Ticks time) {
   // Main, constructors and migration hooks say nothing of the work to come.
-  const auto* object = static_cast<const Object*>(context.actor);
-  if (object != nullptr && context.method != &collection_of(*object).class_entry) {
-    started_ = pe_.transport.now();
+  if (context.actor == nullptr || context.method->kind == HandlerKind::object_class ||
+      context.method->kind == HandlerKind::constructor) {
+    return;
   }
-}
-
-void Meter::ended(const Context& context) {
-  if (!started_) return;
-  const Duration now = pe_.transport.now();
-  const double load = speed * std::chrono::duration<double>(now - *started_).count();
-  started_.reset();
   auto& object = static_cast<Object&>(*context.actor);
-  if (holds_elements(collection_of(object))) {
+  const double load = speed * seconds_per_tick_ * static_cast<double>(time);
+  if (holds_elements(static_cast<const Collection&>(*object.owner))) [[likely]] {
     Extras& extras = object.extras();
     extras.settings.measured += load;
     extras.came_free |= object.pins == 0;
   } else {
     background_ += load;
   }
-  if (now >= due) [[unlikely]] {
-    due = Duration::max();
-    on_due_();
+  until_clock_ -= time;
+  if (until_clock_ <= 0) [[unlikely]] {
+    look_at_clock();
   }
 }
 
-void Meter::heard(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) {
+/// The system's clock is dear, so on a real machine it is read after each 20 µs of methods.
+[[gnu::noinline]] void Meter::look_at_clock() {
+  until_clock_ = pe_.process.simulated ? 0 : static_cast<Ticks>(20e-6 / seconds_per_tick_);
+  if (due == Duration::max() || pe_.transport.now() < due) return;
+  due = Duration::max();
+  on_due_();
+}
+
+void Meter::addressed(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) {
   const auto* sender = static_cast<const Object*>(pe_.scheduler.context().actor);
   if (sender == nullptr) return;
   const Collection& own = collection_of(*sender);
@@ -114,7 +116,7 @@ PeLoad Meter::survey(bool patient, bool with_talks) {
   PeLoad found{.pe = pe_.rank, .speed = speed, .background = background_};
   background_ *= kCarriedOver;
   surveyed_.clear();
-  for (const auto& [id, collection] : pe_.service<Collections>().known()) {
+  for (const auto& [id, collection] : pe_.collections->known()) {
     if (!holds_elements(*collection)) continue;
     for (Object* object : collection->residents()) {
       if (const auto site = survey_site(*object, patient)) found.sites.push_back(*site);
@@ -129,7 +131,7 @@ PeLoad Meter::survey(bool patient, bool with_talks) {
 }
 
 Object* Meter::surveyed(std::uint64_t slot) const {
-  const Collection* collection = pe_.service<Collections>().find(surveyed_[slot].collection);
+  const Collection* collection = pe_.collections->find(surveyed_[slot].collection);
   return collection == nullptr ? nullptr : collection->find(surveyed_[slot].key);
 }
 

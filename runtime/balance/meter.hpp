@@ -11,12 +11,11 @@
 #include "amulet/runtime/balance/balance.hpp"
 #include "amulet/runtime/balance/plan.hpp"
 #include "amulet/runtime/objects/object.hpp"
-#include "amulet/runtime/objects/talk.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
 
 namespace amulet::detail {
 
-class Meter final : Observer, TalkListener {
+class Meter final : Observer {
  public:
   /// `on_due` is called as a method ends, the first time that one does after `due`.
   Meter(Pe& pe, Measuring what, std::function<void()> on_due);
@@ -41,15 +40,16 @@ class Meter final : Observer, TalkListener {
     double bytes = 0;
   };
 
-  void began(const Context& context) override;
-  void ended(const Context& context) override;
-  void heard(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) override;
+  void ended(const Context& context, Ticks time) override;
+  void addressed(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) override;
 
+  void look_at_clock();
   std::optional<SiteLoad> survey_site(Object& object, bool patient);
 
   Pe& pe_;
   std::function<void()> on_due_;
-  std::optional<Duration> started_;
+  const double seconds_per_tick_;
+  Ticks until_clock_ = 0;  ///< How much more running time may pass before it looks at `due`.
   double background_ = 0;
   boost::unordered_flat_map<std::pair<std::uint64_t, std::uint64_t>, Volume> talks_;
   std::vector<Surveyed> surveyed_;

@@ -80,7 +80,7 @@ class RestartExtension final : public Extension {
     restart.id = found_.id;
     restart.restarts = found_.counters.restarts + 1;
     set_restart_count(pe, restart.restarts);
-    auto& all = pe.service<Collections>();
+    auto& all = *pe.collections;
     all.inherit(found_.counters.collections);
     all.spawned = (found_.counters.chares + pe.num_pes - 1) / pe.num_pes;
   }

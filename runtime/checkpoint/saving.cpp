@@ -135,7 +135,7 @@ class PartWriter {
 
   void save_messages(const Collection& collection) {
     for (const auto& [key, held] : collection.locations->held()) {
-      for (const OwnedMessage& each : held) {
+      for (const OwnedMessage& each : held.messages()) {
         const Message& message = each.message();
         if (message.target != collection.id || Contributions::carries_result(message)) continue;
         const auto saves_it = [&](const SavedLayer& layer) { return layer.saves_held(message); };
@@ -154,7 +154,7 @@ class PartWriter {
 };
 
 SavedParts write_part(Pe& pe, CheckpointPaths paths) {
-  auto& all = pe.service<Collections>();
+  auto& all = *pe.collections;
   PartWriter part(pe, std::move(paths));
   for (const auto& [id, collection] : all.known()) part.save(*collection);
   for (const SavedLayer& layer : saved_layers()) part.save(layer);

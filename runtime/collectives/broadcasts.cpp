@@ -33,7 +33,6 @@ Broadcasts::Broadcasts(Collection& collection, const TreeLinks& tree)
 
 Broadcasts::~Broadcasts() {
   const auto let_go = [&](const auto& broadcast) {
-    pe_.port.refund(broadcast.charge);
     if (!pe_.scheduler.halted()) redeem(pe_, broadcast.receipt, 1);
   };
   for (const Own& unheard : own_) let_go(unheard);
@@ -43,8 +42,7 @@ Broadcasts::~Broadcasts() {
 }
 
 void Broadcasts::note_own(Hold sender, std::size_t bytes, const Receipt& receipt) {
-  own_.push_back({std::move(sender), sizeof(Entry) + bytes, receipt});
-  pe_.port.charge(own_.back().charge);
+  own_.push_back({std::move(sender), Charge(pe_.outbox, sizeof(Entry) + bytes), receipt});
 }
 
 void Broadcasts::number(Notice notice, int priority, OwnedBody arguments, const Reply& reply,
@@ -68,9 +66,9 @@ void Broadcasts::number(Notice notice, int priority, OwnedBody arguments, const 
     asked.payload = {pe_.scheduler.handler(notice.method), arguments};
   }
   log(notice, std::move(arguments));
-  pe_.scheduler.send(pe_.rank, {.handler = handler_of<Raw<&broadcast_at_root>>.id,
-                                .target = collection_.id,
-                                .priority = priority});
+  pe_.outbox.send(pe_.rank, {.handler = handler_of<Raw<&broadcast_at_root>>.id,
+                             .target = collection_.id,
+                             .priority = priority});
 }
 
 void Broadcasts::receive(const Notice& notice, int priority, const Body& arguments) {
@@ -100,41 +98,60 @@ void Broadcasts::log(const Notice& notice, OwnedBody arguments) {
   log_[notice.number - floor_] = std::move(added);
 }
 
+void Broadcasts::continue_later(std::function<void(Broadcasts&)> rest) const {
+  pe_.scheduler.continue_later([&pe = pe_, id = collection_.id, rest = std::move(rest)] {
+    if (const Collection* still = pe.collections->find(id)) rest(collectives_of(*still).broadcasts);
+  });
+}
+
 void Broadcasts::serve() {
   // Those that the methods start get a turn of their own, or a chain of them would never end.
   const std::uint64_t end = floor_ + log_.size();
-  for (std::uint64_t number = heard(); number < end && log_[number - floor_]; ++number) {
-    if (entry(number).own) {
-      entry(number).charge = own_.front().charge;
-      entry(number).receipt = own_.front().receipt;
-      own_.pop_front();
+  for (served_ = std::max(served_, floor_); served_ < end && log_[served_ - floor_]; ++served_) {
+    if (served_ == heard()) {
+      if (Entry& logged = entry(served_); logged.own) {
+        logged.charge = std::move(own_.front().charge);
+        logged.receipt = own_.front().receipt;
+        own_.pop_front();
+      }
+      hear(served_ + 1);
+      next_resident_ = 0;
     }
-    hear(number + 1);
-    serve_round(number);
+    if (!serve_round(served_)) return continue_later(&Broadcasts::serve);
   }
 }
 
-void Broadcasts::serve_round(std::uint64_t number) {
-  Round& current = round(number);
+/// Returns false if it paused.
+bool Broadcasts::serve_round(std::uint64_t number) {
+  Round* current = find(number);
+  if (current == nullptr) return true;  // No resident owes it.
   Entry& logged = entry(number);
   const std::vector<Object*>& residents = collection_.residents();
   // A departure moves the last resident into its place, which the pass may have gone by.
-  for (std::size_t i = 0; current.residents != 0 && !pe_.scheduler.halted(); ++i) {
+  for (std::size_t i = next_resident_; current->residents != 0 && !pe_.scheduler.halted(); ++i) {
     if (i >= residents.size()) i = 0;
     Object& member = *residents[i];
     if (member.position.broadcasts.next != number) continue;
+    if (pe_.scheduler.should_pause()) [[unlikely]] {
+      next_resident_ = i;
+      return false;
+    }
     if (collection_.all.carry_out_requests()) {
       --i;
     } else {
-      run_on(member, current, logged);
+      run_on(member, *current, logged);
     }
   }
+  return true;
 }
 
 void Broadcasts::catch_up(const Key& key) {
-  while (!pe_.scheduler.halted()) {
+  for (bool first = true; !pe_.scheduler.halted(); first = false) {
     Object* member = collection_.find(key);
     if (member == nullptr || member->position.broadcasts.next >= heard()) return;
+    if (!first && pe_.scheduler.should_pause()) {
+      return continue_later([key](Broadcasts& later) { later.catch_up(key); });
+    }
     const std::uint64_t number = member->position.broadcasts.next;
     if (!collection_.all.carry_out_requests()) run_on(*member, round(number), entry(number));
   }
@@ -147,7 +164,7 @@ void Broadcasts::run_on(Object& member, Round& round, Entry& entry) {
 
 void Broadcasts::trim(std::uint64_t floor) {
   for (; floor_ < floor; ++floor_, log_.pop_front()) {
-    pe_.port.refund(log_.front()->charge);
+    invariant(floor_ < heard(), "only a broadcast that has run here leaves the log");
     redeem(pe_, log_.front()->receipt, 1);
   }
 }

@@ -36,7 +36,8 @@ class Broadcasts final : public Stream {
   std::uint64_t numbered() const { return numbered_; }
 
   void receive(const Notice& notice, int priority, const Body& arguments);
-  /// Runs, on every resident, the logged broadcasts that follow on without a gap.
+  /// Runs, on every resident, the logged broadcasts that follow on without a gap. If that takes
+  /// long, it lets more urgent work in between members. So does `catch_up`, for one member.
   void serve();
   void catch_up(const Key& key);
   /// Frees the log before `floor`.
@@ -52,12 +53,12 @@ class Broadcasts final : public Stream {
     Payload payload;
     bool wants_values = false;
     bool own = false;
-    std::uint64_t charge = 0;
+    Charge charge;
     Receipt receipt;
   };
   struct Own {
     Hold sender;
-    std::uint64_t charge;
+    Charge charge;
     Receipt receipt;
   };
   /// Tells the other PEs of a new floor, unless a broadcast has carried it by the time it runs.
@@ -78,7 +79,8 @@ class Broadcasts final : public Stream {
 
   void log(const Notice& notice, OwnedBody arguments);
   Entry& entry(std::uint64_t number) { return *log_[number - floor_]; }
-  void serve_round(std::uint64_t number);
+  bool serve_round(std::uint64_t number);
+  void continue_later(std::function<void(Broadcasts&)> rest) const;
   void run_on(Object& member, Round& round, Entry& entry);
 
   void on_settled() override;
@@ -87,6 +89,9 @@ class Broadcasts final : public Stream {
 
   std::deque<std::unique_ptr<Entry>> log_;  ///< From `floor_`, with gaps for those still to come.
   std::uint64_t floor_ = 0;
+  std::uint64_t served_ =
+      0;  ///< The residents have taken those before this, which is at most heard().
+  std::size_t next_resident_ = 0;  ///< Where a pass over the residents goes on after a pause.
   std::deque<Own> own_;
   Freeing freeing_{*this};
   bool being_destroyed_ = false;

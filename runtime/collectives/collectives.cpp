@@ -11,7 +11,7 @@ namespace {
 void request_to_root(Pe& pe, const Message& message, Collectives::Request request) {
   if (Collectives* collectives = collectives_for(pe, message)) {
     collectives->receive(std::move(request), OwnedBody(message.body));
-  } else if (pe.service<Collections>().was_destroyed(message.target)) {
+  } else if (pe.collections->was_destroyed(message.target)) {
     Collectives::refuse(request);
   }
 }
@@ -21,7 +21,7 @@ void retire(Pe& pe, const Message& message, std::uint64_t results) {
   Collectives& collectives = *collectives_for(pe, message);
   if (collectives.contributions.hold_behind(results, message)) return;
   post_each<&retire>(pe, collectives.tree.children, {.target = message.target}, results);
-  pe.service<Collections>().remove(message.target);
+  pe.collections->remove(message.target);
 }
 
 }  // namespace
@@ -31,6 +31,7 @@ Collectives::Collectives(Collection& collection, std::uint64_t members)
       broadcasts(collection, tree),
       contributions(collection, tree),
       collection_(collection) {
+  collection.collectives = this;
   if (tree.parent >= 0) return;
   broadcasts.expect(0, members);
   contributions.expect(0, members);
@@ -43,7 +44,7 @@ void Collectives::submit(Request request, OwnedBody arguments, Hold sender) {
   if (request.kind != Request::Kind::insert) {
     broadcasts.note_own(std::move(sender), arguments.view().size(), request.receipt);
   }
-  if (tree.parent < 0) return take(request, std::move(arguments));
+  if (tree.parent < 0) return take(std::move(request), std::move(arguments));
   request.serial = submitted_++;
   post<&request_to_root>(
       pe, collection_.spec.root,
@@ -57,20 +58,22 @@ void Collectives::receive(Request request, OwnedBody arguments) {
     origin.early.try_emplace(serial, std::move(request), std::move(arguments));
     return;
   }
-  take(request, std::move(arguments));
+  take(std::move(request), std::move(arguments));
   while (auto next = origin.early.extract(++origin.next)) {
-    take(next.mapped().first, std::move(next.mapped().second));
+    take(std::move(next.mapped().first), std::move(next.mapped().second));
   }
 }
 
-void Collectives::take(const Request& request, OwnedBody arguments) {
+void Collectives::take(Request request, OwnedBody arguments) {
   if (broadcasts.being_destroyed()) return refuse(request);
   if (request.kind == Request::Kind::insert) {
     const CollectivePosition position{{.next = broadcasts.numbered()},
                                       {.next = contributions.settled()}};
     broadcasts.expect(position.broadcasts.next, request.keys.size());
     contributions.expect(position.contributions.next, request.keys.size());
-    return insert(request, position, arguments.view());
+    const int origin = request.origin;
+    insert(std::move(request), position, arguments.view());
+    return collection_.pe.outbox.push_back_on(origin);
   }
   const bool destroys_collection = request.kind == Request::Kind::destroy_collection;
   broadcasts.number({.origin = request.origin,
@@ -83,7 +86,7 @@ void Collectives::take(const Request& request, OwnedBody arguments) {
   }
 }
 
-void Collectives::insert_children(Object& parent, const Request& request, const Body& arguments) {
+void Collectives::insert_children(Object& parent, Request request, const Body& arguments) {
   if (broadcasts.being_destroyed()) return refuse(request);
   const auto child_of = [&](StreamPosition& cursor) {
     cursor.inserts += request.keys.size();
@@ -94,15 +97,14 @@ void Collectives::insert_children(Object& parent, const Request& request, const 
   if (inserts + request.keys.size() > UINT32_MAX) {
     throw Error("one member can insert at most 2^32 - 1 elements between two of its rounds");
   }
-  insert(request, {child_of(own.broadcasts), child_of(own.contributions)}, arguments);
+  const CollectivePosition position{child_of(own.broadcasts), child_of(own.contributions)};
+  insert(std::move(request), position, arguments);
 }
 
-void Collectives::insert(const Request& request, const CollectivePosition& position,
+void Collectives::insert(Request request, const CollectivePosition& position,
                          const Body& arguments) {
   const Insertion insertion{position, request.reply, request.pe, request.handler};
-  for (const Key& key : request.keys) {
-    send_insertion(collection_, key, insertion, request.priority, arguments);
-  }
+  send_insertions(collection_, std::move(request.keys), insertion, request.priority, arguments);
 }
 
 void Collectives::retire_destroyed() {

@@ -38,7 +38,7 @@ class Collectives final : public Membership {
   void submit(Request request, OwnedBody arguments, Hold sender = {});
   void receive(Request request, OwnedBody arguments);
   /// A member's child starts at that member's next rounds, and is booked with its next payments.
-  void insert_children(Object& parent, const Request& request, const Body& arguments);
+  void insert_children(Object& parent, Request request, const Body& arguments);
   /// Tells whoever waits for `request` that its collection is gone.
   static void refuse(const Request& request);
 
@@ -69,8 +69,8 @@ class Collectives final : public Membership {
   };
 
   void retire_destroyed();
-  void take(const Request& request, OwnedBody arguments);
-  void insert(const Request& request, const CollectivePosition& position, const Body& arguments);
+  void take(Request request, OwnedBody arguments);
+  void insert(Request request, const CollectivePosition& position, const Body& arguments);
 
   Collection& collection_;
   std::uint64_t submitted_ = 0;
@@ -78,13 +78,11 @@ class Collectives final : public Membership {
   std::unordered_map<int, Origin> origins_;
 };
 
-inline Collectives& collectives_of(const Collection& collection) {
-  return static_cast<Collectives&>(*collection.membership);
-}
+inline Collectives& collectives_of(const Collection& collection) { return *collection.collectives; }
 
 /// Null if the message must wait for its collection, or has outlived it.
 inline Collectives* collectives_for(Pe& pe, const Message& message) {
-  const Collection* collection = pe.service<Collections>().collection_for(message);
+  const Collection* collection = pe.collections->collection_for(message);
   return collection == nullptr ? nullptr : &collectives_of(*collection);
 }
 

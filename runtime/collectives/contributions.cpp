@@ -52,10 +52,7 @@ struct ReductionResult {
     const auto fields = unpack<Fields>(packed);
     post<&result_arrived>(pe, fields.root, {.target = fields.collection},
                           Address{message.target, object->key, {}});
-    const Handler& method = handler_with_id(fields.method);
-    pe.scheduler.enter(object, method);
-    method.invoke(*object, message.body);
-    pe.scheduler.leave();
+    pe.scheduler.invoke(*object, handler_with_id(fields.method), message.body);
   }
 
   using Label = ReductionResult;
@@ -67,13 +64,16 @@ struct ReductionResult {
 }  // namespace
 
 Contributions::Contributions(Collection& collection, const TreeLinks& tree)
-    : Stream(collection, tree, Kind::contributions), children_heard_(tree.children.size()) {}
+    : Stream(collection, tree, Kind::contributions),
+      lead_limit(collection),
+      children_heard_(tree.children.size()) {}
 
 PartialResult& Contributions::open(const Object& member, const Handler* kind,
                                    const Recipient& recipient) {
   if (!recipient.members && recipient.callback.kind == Target::Kind::none) {
     throw Error("contribute was given an empty Callback");
   }
+  pe_.outbox.admit();
   Round& next = round(member.position.contributions.next);
   const std::uint64_t kind_key = kind != nullptr ? kind->key : 0;
   if (!next.signature) {
@@ -88,7 +88,11 @@ void Contributions::pay(Object& member, FutureBase* waiter) {
   StreamPosition& cursor = member.position.contributions;
   if (waiter != nullptr) waiters_.emplace_hint(waiters_.end(), cursor.next, Ref(waiter));
   if (cursor.next >= heard()) hear(cursor.next + 1);
-  Stream::pay(round(cursor.next), cursor);
+  Round& paid = round(cursor.next);
+  if (Activity* producer = pe_.scheduler.running()) {
+    lead_limit.contributed(*producer, paid.number, paid.gathered);
+  }
+  Stream::pay(paid, cursor);
 }
 
 /// A subtree with members hears of a round from them. One without must be told.
@@ -114,15 +118,27 @@ void Contributions::fire(Round& round) {
   }
   OwnedBody value = round.gathered.partial ? round.gathered.partial->result() : OwnedBody();
   const Recipient& recipient = round.signature->recipient;
-  if (recipient.members) return receive_result(results_, round.number, value.view());
-  if (recipient.callback.kind != Target::Kind::object) return recipient.callback.fire(value.view());
-  deliver_in_turn({recipient.callback, std::move(value)});
+  invariant(round.number >= fired_, "rounds fire in order");
+  fired_ = round.number + 1;
+  if (recipient.members) {
+    receive_result(results_, round.number, value.view());
+  } else if (recipient.callback.kind == Target::Kind::object) {
+    deliver_in_turn({recipient.callback, std::move(value)});
+  } else {
+    recipient.callback.fire(value.view());
+  }
+  note_delivered();
+}
+
+void Contributions::note_delivered() {
+  lead_limit.delivered(fired_ - std::min(fired_, undelivered_));
 }
 
 void Contributions::deliver_in_turn(Delivery delivery) {
   const Address& address = delivery.callback.address;
   std::deque<Delivery>& queue = deliveries_[{address.collection, address.key}];
   queue.push_back(std::move(delivery));
+  ++undelivered_;
   if (queue.size() == 1) send(queue.front());
 }
 
@@ -136,6 +152,8 @@ void Contributions::send(const Delivery& delivery) {
 void Contributions::acknowledge(const Address& address) {
   const auto queue = deliveries_.find({address.collection, address.key});
   queue->second.pop_front();
+  --undelivered_;
+  note_delivered();
   if (!queue->second.empty()) return send(queue->second.front());
   deliveries_.erase(queue);
   collectives_of(collection_).retire_if_done();
@@ -152,13 +170,11 @@ void Contributions::receive_result(std::uint64_t serial, std::uint64_t round, co
   while (const auto next = early_results_.extract(results_)) {
     hand_out(next.mapped().round, next.mapped().value.view());
   }
-  if (!behind_results_) return;
-  pe_.scheduler.send(pe_.rank, behind_results_->message());
-  behind_results_.reset();
+  if (!behind_results_.empty()) behind_results_.release(pe_);
 }
 
 bool Contributions::hold_behind(std::uint64_t results, const Message& message) {
-  if (results_ < results) behind_results_.emplace(message);
+  if (results_ < results) behind_results_.keep(pe_, message);
   return results_ < results;
 }
 

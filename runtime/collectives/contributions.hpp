@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "amulet/runtime/collectives/lead_limit.hpp"
 #include "amulet/runtime/collectives/stream.hpp"
 
 namespace amulet::detail {
@@ -52,6 +53,8 @@ class Contributions final : public Stream {
   void spread_word();
   void report(std::vector<std::string>& lines) const;
 
+  LeadLimit lead_limit;
+
  private:
   struct Result {
     std::uint64_t round;
@@ -64,12 +67,15 @@ class Contributions final : public Stream {
   void on_child_closed(int child, std::uint64_t round) override;
   void hand_out(std::uint64_t round, const Body& result);
   void send(const Delivery& delivery);
+  void note_delivered();
 
   std::vector<std::uint64_t> children_heard_;  ///< What each is known to have heard of.
   std::multimap<std::uint64_t, Ref<FutureBase>> waiters_;
   std::map<std::uint64_t, Result> early_results_;
   std::uint64_t results_ = 0;
-  std::optional<OwnedMessage> behind_results_;
+  std::uint64_t fired_ = 0;  ///< At the root: the number of the next round to fire.
+  MessageStore behind_results_;
+  std::uint64_t undelivered_ = 0;  ///< At the root: how many `deliveries_` holds.
   /// At the root. Messages overtake each other, so an object gets one result at a time.
   std::map<std::pair<std::uint64_t, Key>, std::deque<Delivery>> deliveries_;
 };

@@ -23,7 +23,7 @@ std::uint64_t members_of(const Pe& pe, const Order& order) {
 }
 
 void build(Pe& pe, const Order& order, const Body& arguments) {
-  auto& all = pe.service<Collections>();
+  auto& all = *pe.collections;
   const std::uint64_t members = members_of(pe, order);
   Collection& collection = all.add(order.spec);
   collection.membership = std::make_unique<Collectives>(collection, members);
@@ -75,7 +75,7 @@ void partner_created(Pe& pe, const Message& /*message*/, int creator) {
 }
 
 void Creations::advance(int creator) {
-  auto& all = pe_.service<Collections>();
+  auto& all = *pe_.collections;
   Queue& queue = queues_[creator];
   queue.built = std::max(queue.built, all.inherited());
   while (!queue.orders.empty() && queue.orders.begin()->first == queue.built + 1) {
@@ -104,7 +104,7 @@ void create(Pe& pe, const Message& message, Order order) {
 std::uint64_t create_collection(CollectionSpec spec, const Handler* constructor,
                                 const Body& arguments, int priority) {
   Pe& pe = this_pe();
-  auto& all = pe.service<Collections>();
+  auto& all = *pe.collections;
   if (all.was_destroyed(spec.bound_to)) {
     throw Error("an array cannot be bound to one that has been destroyed");
   }

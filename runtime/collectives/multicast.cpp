@@ -12,7 +12,6 @@
 #include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/objects/strategy_layer.hpp"
-#include "amulet/runtime/objects/talk.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -187,46 +186,78 @@ struct MulticastToOne {
   static constexpr Method table{.bounce = &bounce};
 };
 
-void run_on_members(Pe& pe, Collection* collection, const Message& message, const Call& call,
-                    const MulticastId& multicast_id, const std::vector<Key>& keys) {
-  auto& all = pe.service<Collections>();
-  Visit* visit = pe.service<Visits>().begin(call, multicast_id);
-  if (collection == nullptr) {
-    refuse(call, keys.size(), "its array has been destroyed");
-    return visit->end_frame();
+/// A multicast's pass over the members that are thought to be on this PE.
+struct Pass {
+  /// If it takes long, it lets more urgent work in between members.
+  void run(Pe& pe) {
+    const Collection* collection = pe.collections->find(collection_id);
+    if (collection == nullptr) {
+      refuse(call, keys->size() - std::exchange(next, keys->size()),
+             "its array has been destroyed");
+    }
+    for (const std::size_t first = next; next < keys->size(); ++next) {
+      if (next != first && pe.scheduler.should_pause()) {
+        return pe.scheduler.continue_later(
+            [&pe, rest = std::move(*this)]() mutable { rest.run(pe); });
+      }
+      pe.collections->carry_out_requests();
+      if (pe.scheduler.halted()) return;
+      run_on((*keys)[next], *collection);
+    }
+    if (visit != nullptr) visit->end_frame();
   }
-  Payload payload(handler_with_id(call.method), OwnedBody(message.body));
-  const auto last = std::find_if(keys.rbegin(), keys.rend(),
-                                 [&](const Key& key) { return collection->find(key) != nullptr; });
-  for (const Key& key : keys) {
-    all.carry_out_requests();
-    if (pe.scheduler.halted()) return;
-    if (Object* member = collection->find(key)) {
-      payload.run(pe, *member, visit, last != keys.rend() && &key == &*last);
-      redeem(pe, call.receipt, 1);
-      continue;
+
+  void run_on(const Key& key, const Collection& collection) {
+    Pe& pe = collection.pe;
+    if (Object* member = collection.find(key)) {
+      payload.run(pe, *member, visit, next == last_resident);
+      return redeem(pe, call.receipt, 1);
     }
     const Head fields(call);
-    collection->locations->redirect(
+    collection.locations->redirect(
         {.handler = handler_of<MulticastToOne>.id,
-         .target = message.target,
-         .priority = message.priority,
+         .priority = priority,
          .body = payload.arguments()},
-        {.key = key, .origin = multicast_id.first, .rest = fields.bytes()});
+        {.collection = collection_id, .key = key, .origin = caller, .rest = fields.bytes()});
   }
-  if (visit != nullptr) visit->end_frame();
+
+  std::uint64_t collection_id;
+  SharedKeys keys;
+  Call call;
+  Payload payload;
+  Visit* visit;
+  int caller;
+  int priority;
+  std::size_t last_resident;  ///< The position of the member that may move from the arguments.
+  std::size_t next = 0;
+};
+
+void run_on_members(Pe& pe, const Collection* collection, const Message& message, const Call& call,
+                    const MulticastId& multicast_id, SharedKeys keys) {
+  std::size_t last = keys->size() - 1;
+  while (last > 0 && collection != nullptr && collection->find((*keys)[last]) == nullptr) --last;
+  Pass{message.target,
+       std::move(keys),
+       call,
+       {handler_with_id(call.method), OwnedBody(message.body)},
+       pe.service<Visits>().begin(call, multicast_id),
+       multicast_id.first,
+       message.priority,
+       last}
+      .run(pe);
 }
 
 void multicast_here(Pe& pe, const Message& message, const Call& call, int caller,
-                    const std::vector<Key>& keys) {
-  auto& all = pe.service<Collections>();
+                    std::vector<Key> keys) {
+  auto& all = *pe.collections;
   Collection* collection = all.collection_for(message);
   if (collection == nullptr && !all.was_destroyed(message.target)) return;
-  run_on_members(pe, collection, message, call, {caller, 0}, keys);
+  run_on_members(pe, collection, message, call, {caller, 0},
+                 std::make_shared<const std::vector<Key>>(std::move(keys)));
 }
 
 void routed_multicast_here(Pe& pe, const Message& message) {
-  auto& all = pe.service<Collections>();
+  auto& all = *pe.collections;
   Collection* collection = all.collection_for(message);
   if (collection == nullptr && !all.was_destroyed(message.target)) return;
   Call call;
@@ -240,7 +271,7 @@ void routed_multicast_here(Pe& pe, const Message& message) {
       multicast_id.first, plan, message.head.last(unpacker.remaining()), message);
   if (!keys) return;
   if (call.gatherer) pe.service<Junctions>().expect(multicast_id, upstream);
-  run_on_members(pe, collection, message, call, multicast_id, *keys);
+  run_on_members(pe, collection, message, call, multicast_id, keys);
 }
 
 void send_by_route(Pe& pe, Route route, const Collection& collection, const SharedKeys& keys,
@@ -277,7 +308,7 @@ void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>>
                const Handling& handling, const Handler& method, OwnedBody arguments,
                const Reply& reply) {
   Pe& pe = this_pe();
-  pe.service<TalkTap>().tell(collection, *keys, arguments.view().size());
+  pe.scheduler.note_addressed(collection, *keys, arguments.view().size());
   Call call{.gatherer = {}, .method = method.id};
   if (collection == 0) throw Error("this proxy is empty: it was never given a collection");
   if (keys->empty()) {
@@ -292,7 +323,7 @@ void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>>
   const Route route = pe.service<StrategyRoutes>().choose(handling, method);
   if (route) call.receipt = strategies_of(pe).issue(route, keys->size());
   const std::size_t bytes = sizeof call + arguments.view().size();
-  pe.service<Collections>().when_known(
+  pe.collections->when_known(
       collection,
       [&pe, route, collection, keys = std::move(keys), call, priority = handling.priority,
        arguments = std::move(arguments)](Collection* known) {

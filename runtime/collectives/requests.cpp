@@ -13,7 +13,7 @@ Object* running_object(const Pe& pe) { return static_cast<Object*>(pe.scheduler.
 
 void submit(std::uint64_t id, Request request, OwnedBody arguments) {
   Pe& pe = this_pe();
-  auto& all = pe.service<Collections>();
+  auto& all = *pe.collections;
   Collection* known = all.find(id);
   Object* sender = running_object(pe);
   const bool numbered_at_once = known != nullptr && known->spec.root == pe.rank;
@@ -83,7 +83,8 @@ Future<void> insert_elements(std::uint64_t collection, std::vector<Key> keys, in
   Request request{Request::Kind::insert, constructor.id, priority, reply, std::move(keys), pe};
   Object* parent = running_object(this_pe());
   if (parent != nullptr && parent->identity().id == collection) {
-    collectives_of(collection_of(*parent)).insert_children(*parent, request, arguments.view());
+    collectives_of(collection_of(*parent))
+        .insert_children(*parent, std::move(request), arguments.view());
   } else {
     submit(collection, std::move(request), std::move(arguments));
   }
@@ -91,6 +92,7 @@ Future<void> insert_elements(std::uint64_t collection, std::vector<Key> keys, in
 }
 
 Future<void> await_members(std::uint64_t collection) {
+  admit_operation();
   auto [future, reply] = expect<void>("ready");
   broadcast(collection, {}, handler_of<RuntimeBroadcastEntry<Ready>>, {}, reply);
   return std::move(future);

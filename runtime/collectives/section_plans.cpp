@@ -60,11 +60,9 @@ SharedKeys SectionPlans::members(int caller, std::uint64_t number, Bytes note,
   CachedMembers& cached = cached_[{caller, number}];
   if (keys) {
     cached.keys = keys;
-    for (const OwnedMessage& letter : std::exchange(cached.early, {})) {
-      pe_.scheduler.send(pe_.rank, letter.message());
-    }
+    cached.early.release(pe_);
   } else if (!cached.keys) {
-    cached.early.emplace_back(message);
+    cached.early.keep(pe_, message);
     return nullptr;
   }
   keys = cached.keys;

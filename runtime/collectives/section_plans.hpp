@@ -45,7 +45,7 @@ class SectionPlans final : public Service {
   struct CachedMembers {
     SharedKeys keys;
     std::int64_t uses_left = 0;  ///< Negative until it is withdrawn.
-    std::vector<OwnedMessage> early;
+    MessageStore early;
   };
 
   void withdraw(Plan& plan);

@@ -11,7 +11,7 @@ namespace amulet::detail {
 namespace {
 
 void output(Pe& pe, const Message& message, std::string text) {
-  ++pe.scheduler.traffic.received;
+  pe.outbox.count_received();
   pe.service<Output>().receive(message.from, message.target, std::move(text));
   if (pe.scheduler.halted()) pe.service<Shutdown>().leave_if_ready();
 }
@@ -33,9 +33,9 @@ void Output::emit(const std::string& text) {
       pe_.process.simulated || pe_.topology().process_of(pe_.rank) == 0 || pe_.port.closed();
   if (writes_itself) return write_out(text);
   // It must run even when the job is ending, and yet hold off quiescence.
-  ++pe_.scheduler.traffic.sent;
+  InFlight(pe_.outbox).pass_on();
   post<&output>(pe_, 0, {.control = true, .target = sent_++}, text);
-  pe_.port.flush();
+  pe_.outbox.flush();
 }
 
 void Output::receive(int from, std::uint64_t number, std::string text) {

@@ -65,8 +65,8 @@ void Quiescence::count_task_done() {
 Duration Quiescence::watch_for_deadlock() {
   if (pe_.rank != 0 || in_wave_) return Duration::max();
   const Duration now = pe_.transport.now();
-  if (traffic_seen_ != pe_.scheduler.traffic) {
-    traffic_seen_ = pe_.scheduler.traffic;
+  if (traffic_seen_ != pe_.outbox.traffic()) {
+    traffic_seen_ = pe_.outbox.traffic();
     idle_since_ = now;
     idle_delay_ = kFirstIdleDelay;
   }
@@ -93,7 +93,7 @@ void Quiescence::drain_services() {
 }
 
 WaveCounts Quiescence::count(bool with_frames) {
-  return {.traffic = pe_.scheduler.traffic,
+  return {.traffic = pe_.outbox.traffic(),
           .sleepers = pe_.scheduler.has_alarms() ? 1U : 0U,
           .frames = with_frames ? program_activities(pe_).size() : 0};
 }

@@ -32,7 +32,7 @@ class RuntimeTask final : public TaskActivity<void> {
 
 /// The live activities of the user's program on `pe`, oldest first.
 inline std::vector<const Activity*> program_activities(const Pe& pe) {
-  std::vector<const Activity*> all = pe.scheduler.activities();
+  std::vector<const Activity*> all = pe.scheduler.activities.oldest_first();
   std::erase_if(all, [](const Activity* each) { return dynamic_cast<const RuntimeTask*>(each); });
   return all;
 }

@@ -120,7 +120,7 @@ class Sweep final : public SweepNode {
     }
     if (mode == StepMode::when_idle) return node->advance();
     if (mode >= StepMode::control) return node->run();  // A halted PE runs nothing deferred.
-    pe.port.flush();                                    // The children work while this PE does.
+    pe.outbox.flush();                                  // The children work while this PE does.
     pe.scheduler.soon(*node);
   }
 

@@ -38,6 +38,11 @@ class alignas(64) Endpoint final : public Transport {
     }
   }
 
+  bool takes_any_thread(int pe) const override {
+    return static_cast<std::size_t>(pe - process_.first_pe) < process_.mailboxes.size() ||
+           process_.wire->takes_any_thread();
+  }
+
   bool receive(Packet& packet) override {
     int to = 0;
     if (mailbox_.pop(to, packet)) return true;

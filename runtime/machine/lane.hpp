@@ -20,12 +20,7 @@ inline void prefetch_for_writing(const std::byte* address) {
 #endif
 }
 
-/// Only a ring to another process takes a record this long. Between cores that share no cache,
-/// `copy_past_cache` fills it three to five times as fast as `memcpy`; else a little more slowly.
-inline constexpr std::size_t kLongCopy = std::size_t{16} * 1024;
-void copy_past_cache(std::byte* out, Bytes bytes);
-
-/// A stretch of a ring, a bundle or a PE's own queue. Sending is the same few stores for all three.
+/// A stretch of a ring, a bundle or a PE's run queue. Sending is the same few stores for all three.
 struct Lane {
   std::byte* cursor = nullptr;
   std::byte* limit = nullptr;  ///< One more word may be written here.
@@ -36,23 +31,16 @@ struct Lane {
     return record::padded(size) <= static_cast<std::size_t>(limit - cursor);
   }
 
-  /// Publishes the record at the cursor. A reader of a ring may run it from now on.
-  void commit(std::uint64_t word) { commit(word, cursor, record::size_of(word)); }
-  /// The same for a caller that has the cursor and the record's size at hand.
-  void commit(std::uint64_t word, std::byte* start, std::size_t size) {
-    std::byte* next = start + record::padded(size);
+  /// Publishes the record at the cursor. Another thread may read it from now on, and finds a zero
+  /// word after it.
+  [[gnu::always_inline]] void commit(std::uint64_t word) {
+    std::byte* start = cursor;
+    std::byte* next = start + record::padded(record::size_of(word));
     cursor = next;
     record::word_at(next).store(0, std::memory_order_relaxed);
     record::word_at(start).store(word, std::memory_order_release);
     prefetch_for_writing(next + kPrefetchBytes);
   }
-};
-
-/// A record that waits for its body.
-struct Opening {
-  std::byte* body = nullptr;  ///< Null if the message cannot be written in place.
-  Lane* lane = nullptr;
-  std::uint64_t word = 0;
 };
 
 }  // namespace amulet::detail

@@ -13,6 +13,7 @@
 #include "amulet/runtime/machine/launch.hpp"
 #include "amulet/runtime/machine/mpi_job.hpp"
 #include "amulet/runtime/machine/placement.hpp"
+#include "amulet/runtime/machine/progress_thread.hpp"
 #include "amulet/runtime/machine/simulator.hpp"
 
 namespace amulet::detail {
@@ -86,6 +87,10 @@ class RealMachine final : public Machine {
         if (keep_wire_moving()) backoff = {};
       }
     };
+    std::optional<ProgressThread> progress;
+    if (topology_.num_pes() > 1) {
+      progress.emplace(workers, wire_ && wire_->takes_any_thread() ? wire_.get() : nullptr);
+    }
     std::vector<std::thread> threads;
     for (int local = 1; local < local_pes_; ++local) {
       try {
@@ -97,6 +102,7 @@ class RealMachine final : public Machine {
     }
     serve(0);
     for (std::thread& thread : threads) thread.join();
+    progress.reset();
     if (job_) job_->all().barrier([&] { return keep_wire_moving(); });
   }
 
@@ -126,7 +132,8 @@ class RealMachine final : public Machine {
     job_->all().fail_together([&] {
       if (!rings_) rings_ = std::make_unique<RingMemory>(first_pe_, local_pes_, options.ring_bytes);
     });
-    wire_ = std::make_unique<MpiWire>(job_->all(), mailboxes_, std::move(doorbells), chunk_bytes_);
+    wire_ = std::make_unique<MpiWire>(job_->all(), mailboxes_, std::move(doorbells), chunk_bytes_,
+                                      local_pes_ > 1 || mpi_takes_any_thread());
   }
 
   /// Returns whether a transfer needs more polls.

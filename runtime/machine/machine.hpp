@@ -14,7 +14,7 @@
 
 namespace amulet::detail {
 
-/// What the machine sees of a PE. Neither call blocks or throws.
+/// What the machine sees of a PE. No call blocks or throws.
 class Worker {
  public:
   enum class State : std::uint8_t { busy, idle, done };
@@ -25,6 +25,14 @@ class Worker {
   /// Called between idle steps once a short spin has found nothing, and at once when simulated.
   /// Returns the time by which to step again even if no packet comes, or Duration::max().
   virtual Duration rest() = 0;
+
+  enum class Tick : std::uint8_t {
+    stepping,  ///< It has come back to its loop since the last tick.
+    stuck,     ///< It has not, so it is in a long method.
+    pushed,    ///< It is stuck, and messages have just been sent for it.
+  };
+  /// Called on the progress thread every few milliseconds, whatever the PE is doing.
+  virtual Tick tick() { return Tick::stepping; }
 };
 
 /// The simulated network: a packet holds its sender for `overhead`, then its sender's link for its

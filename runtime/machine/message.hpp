@@ -1,4 +1,4 @@
-// A message as the layers above see it: borrowed while it runs, or kept in a OwnedMessage.
+// A message as the layers above see it: borrowed while it runs, or owned while it waits.
 #pragma once
 
 #include <cstddef>
@@ -12,6 +12,17 @@ namespace amulet::detail {
 
 /// A handler's position in the sorted table that every process builds alike.
 using HandlerId = std::uint16_t;
+
+/// Wherever a body lies, it starts at a multiple of this.
+inline constexpr std::size_t kBodyAlignment = 16;
+/// A message up to this size is copied into its lane. A longer one is too only on its way to
+/// another process, where a copy cannot be avoided.
+inline constexpr std::size_t kInlineBytes = std::size_t{8} * 1024;
+
+/// A stretch of a body at least this long is written into a ring by `copy_past_cache`. Between
+/// cores that share no cache, that is three to five times as fast as `memcpy`.
+inline constexpr std::size_t kLongCopy = std::size_t{16} * 1024;
+void copy_past_cache(std::byte* out, Bytes bytes);
 
 /// Shares `bytes` with their owner if they have one, and otherwise copies them.
 SharedBytes keep_bytes(Bytes bytes, Blob* owner);
@@ -41,13 +52,15 @@ struct OwnedBody {
 };
 
 struct Message {
-  /// `index` has this many bits. A longer address goes in the head.
+  /// `index` has this many bits.
   static constexpr int kIndexBits = 24;
 
   HandlerId handler = 0;
   /// Runs on arrival, even while the job ends, and does not count against quiescence.
   bool control = false;
-  std::uint32_t index = 0;  ///< With `target`, whatever the handler needs to find its receiver.
+  /// With `target`, whatever the handler needs to find its receiver. For a message to an object,
+  /// these two are its collection's alias and its key's code.
+  std::uint32_t index = 0;
   std::uint64_t target = 0;
   int priority = 0;
   int from = 0;            ///< The PE of the last hop. Set on arrival.

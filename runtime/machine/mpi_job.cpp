@@ -20,6 +20,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 std::atomic<int> jobs_in_use{0};
+bool started_mpi_itself = false;
 
 bool ask(int (*question)(int*), const char* call) {
   int answer = 0;
@@ -30,11 +31,10 @@ bool mpi_started() { return ask(MPI_Initialized, "MPI_Initialized"); }
 bool mpi_ended() { return ask(MPI_Finalized, "MPI_Finalized"); }
 
 /// MPI can start only once in a process, so it has to outlive each machine.
-void start_mpi(bool threads) {
+void start_mpi() {
   int provided = 0;
-  check_mpi(MPI_Init_thread(nullptr, nullptr, threads ? MPI_THREAD_SERIALIZED : MPI_THREAD_SINGLE,
-                            &provided),
-            "MPI_Init_thread");
+  check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread");
+  started_mpi_itself = true;
   static const pid_t starter = getpid();
   std::atexit([] {
     if (getpid() == starter && jobs_in_use == 0 && !mpi_ended()) {
@@ -57,10 +57,8 @@ std::string library_name() {
   return std::string(version.substr(0, version.find_first_of(",\n")));
 }
 
-MPI_Comm launched_world(const Launch& launch, const MachineOptions& options) {
-  if (!mpi_started()) {
-    start_mpi(options.pes_per_process > 1 || options.pes > launch.processes.value_or(1));
-  }
+MPI_Comm launched_world(const Launch& launch) {
+  if (!mpi_started()) start_mpi();
   const int size = size_of(MPI_COMM_WORLD);
   if (launch.processes && launch.processes != size) {
     throw Error(fmt::format(
@@ -111,10 +109,14 @@ void check_same_options(const Communicator& all, const MachineOptions& options) 
   }
 }
 
-void check_thread_level(int pes) {
+int thread_level() {
   int level = 0;
   check_mpi(MPI_Query_thread(&level), "MPI_Query_thread");
-  if (pes > 1 && level < MPI_THREAD_SERIALIZED) {
+  return level;
+}
+
+void check_thread_level(int pes) {
+  if (pes > 1 && thread_level() < MPI_THREAD_SERIALIZED) {
     throw Error(fmt::format(
         "{} PEs in a process need MPI_THREAD_SERIALIZED, and MPI was started with less; ask "
         "MPI_Init_thread for it, or use +ppn 1",
@@ -155,6 +157,10 @@ Clock::time_point ask_epoch(const Communicator& all, int teller) {
 MpiJob::InUse::InUse() { ++jobs_in_use; }
 MpiJob::InUse::~InUse() { --jobs_in_use; }
 
+bool mpi_takes_any_thread() {
+  return thread_level() >= (started_mpi_itself ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE);
+}
+
 std::unique_ptr<MpiJob> MpiJob::join(const MachineOptions& options) {
   std::optional<Launch> launch;
   if (!options.communicator) {
@@ -162,8 +168,8 @@ std::unique_ptr<MpiJob> MpiJob::join(const MachineOptions& options) {
     if (!launch || launch->processes == 1) return nullptr;
   }
   if (mpi_ended()) throw Error("the runtime cannot start after MPI_Finalize");
-  MPI_Comm parent = launch ? launched_world(*launch, options)
-                           : users_communicator(options.communicator.value_or(0));
+  MPI_Comm parent =
+      launch ? launched_world(*launch) : users_communicator(options.communicator.value_or(0));
   if (size_of(parent) == 1) return nullptr;
 
   auto job = std::make_unique<MpiJob>(parent);

@@ -10,6 +10,10 @@
 
 namespace amulet::detail {
 
+/// Whether the progress thread may call MPI while a PE is in a method. A program that started MPI
+/// itself may be calling it there too, so that takes MPI_THREAD_MULTIPLE.
+bool mpi_takes_any_thread();
+
 class MpiJob {
  public:
   /// Collective. Null if this process is the whole job. Starts MPI if need be, until the process

@@ -41,11 +41,11 @@ SharedBytes list_sizes(const std::vector<SharedBytes>& parts) {
 }  // namespace
 
 MpiWire::MpiWire(const Communicator& job, std::span<Mailbox> mailboxes,
-                 std::vector<Doorbell*> doorbells, std::size_t chunk_bytes)
+                 std::vector<Doorbell*> doorbells, std::size_t chunk_bytes, bool any_thread)
     : job_(job),
       mailboxes_(mailboxes),
       pes_per_process_(static_cast<int>(mailboxes.size())),
-      alone_(mailboxes.size() == 1),
+      alone_(!any_thread),
       doorbells_(std::move(doorbells)),
       doorbell_(doorbells_.empty() ? nullptr : doorbells_[job.rank()]),
       chunk_bytes_(chunk_bytes),

@@ -33,13 +33,16 @@ static_assert(sizeof(WirePrefix) == kBundlePrefix);
 class MpiWire {
  public:
   /// Packets go to `mailboxes`, one for each local PE. `doorbells` is empty, or has one for each
-  /// process of the job, and then polls stay out of MPI until there is cause.
+  /// process of the job, and then polls stay out of MPI until there is cause. Without `any_thread`,
+  /// only the one PE's thread calls it.
   MpiWire(const Communicator& job, std::span<Mailbox> mailboxes, std::vector<Doorbell*> doorbells,
-          std::size_t chunk_bytes);
+          std::size_t chunk_bytes, bool any_thread);
   MpiWire(const MpiWire&) = delete;
   MpiWire& operator=(const MpiWire&) = delete;
   /// Collective. Completes every transfer first.
   ~MpiWire();
+
+  bool takes_any_thread() const { return !alone_; }
 
   void send(int pe, Packet&& packet);
 

@@ -1,13 +1,11 @@
 // The slow paths of a port: finding room, closing bundles, and flow control.
 #include "amulet/runtime/machine/port.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <climits>
 #include <cstring>
 
-#include "amulet/pup/error.hpp"
-#include "amulet/runtime/machine/peer.hpp"
+#include "amulet/runtime/machine/invariant.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -18,53 +16,38 @@ constexpr std::size_t kBundleGrowth = 8;
 constexpr std::size_t kMostOpenBundles = 1024;
 /// Where rings are scarce, a peer gets one after this many bundles.
 constexpr std::uint32_t kSteadyTraffic = 32;
+/// A sender comes back for more of a ring, and so notices pressure, after this much.
+constexpr std::size_t kStretch = 32 * kKiB;
 /// What a bundle holds besides records: the prefix, and the word that ends the last record.
 constexpr std::size_t kBundleSlack = kBundlePrefix + record::kHeaderBytes;
 
-std::uint64_t bytes_of(const Packet& packet) {
-  return Body{packet.bundle.bytes(), nullptr, packet.parts}.size();
-}
-
 /// The same at both ends. Even a tiny packet costs its receiver a buffer.
-std::uint64_t weight_of(const Packet& packet) { return std::max(bytes_of(packet), 4 * kKiB); }
-
-std::uint64_t write_record(std::byte* out, const Message& message) {
-  const Bytes body = message.body.bytes;
-  if (body.size() >= kLongCopy) {
-    copy_past_cache(out + record::body_offset(message), body);
-  } else if (!body.empty()) {
-    std::memcpy(out + record::body_offset(message), body.data(), body.size());
-  }
-  return record::write_front(out, message, body.size());
-}
+std::int64_t weight_of(const Packet& packet) { return std::max(packet.size(), 4 * kKiB); }
 
 Packet packet_of(int from, Message message) {
   Packet packet{.from = from, .bundle = {}, .parts = {}};
-  const std::uint64_t flags = record::move_outside(message, Port::kInlineBytes, packet.parts);
+  const std::uint64_t flags = record::move_outside(message, kInlineBytes, packet.parts);
   const std::size_t size = record::body_offset(message) + message.body.bytes.size();
   packet.bundle = allocate_bytes(kBundlePrefix + size);
   std::byte* out = writable(packet.bundle) + kBundlePrefix;
-  const std::uint64_t word = write_record(out, message) | flags;
+  const std::uint64_t word = record::write(out, message) | flags;
   std::memcpy(out, &word, sizeof word);
   return packet;
 }
 
 }  // namespace
 
-Port::Port(int pe, const Topology& topology, Transport& transport, std::uint64_t buffer_limit)
-    : topology_(topology),
+Port::Port(Lane& own, const Topology& topology, Transport& transport)
+    : own_(own),
+      topology_(topology),
       transport_(transport),
-      window_(std::clamp(64 * kKiB * kKiB / topology.num_pes(), 128 * kKiB, 4 * kKiB * kKiB)),
-      buffer_limit_(buffer_limit) {
-  local_.lane.peer = pe;
-  local_.lane.largest = kInlineBytes;
-  recent_.fill(&local_.lane);
+      window_(std::clamp(64 * kKiB * kKiB / topology.num_pes(), 128 * kKiB, 4 * kKiB * kKiB)) {
+  recent_.fill(&own);
 }
 
-Port::~Port() = default;
-
 Lane& Port::find_lane(int pe) {
-  Lane& lane = pe == local_.lane.peer ? local_.lane : peer(pe);
+  const std::lock_guard lock(mutex_);
+  Lane& lane = pe == own_.peer ? own_ : peer(pe);
   recent_[static_cast<unsigned>(pe) % recent_.size()] = &lane;
   return lane;
 }
@@ -84,19 +67,14 @@ void Port::claim_ring(Peer& peer) {
   const std::optional<RingSpace> space = transport_.claim_ring(peer.peer);
   if (!space) return;
   peer.ring.emplace(*space);
-  const bool same_process =
-      topology_.process_of(peer.peer) == topology_.process_of(local_.lane.peer);
+  const bool same_process = topology_.process_of(peer.peer) == topology_.process_of(own_.peer);
   const std::size_t most = same_process ? kInlineBytes : 128 * kKiB;
   // Whatever was sized for a bundle must still fit, so the limit never falls.
   peer.largest = std::clamp(space->capacity / 4, kInlineBytes, most);
 }
 
 void Port::make_room(Lane& lane, std::size_t size) {
-  if (&lane == &local_.lane) {
-    local_.grow();
-    pressed = true;
-    return check_limit();
-  }
+  const std::lock_guard lock(mutex_);
   auto& peer = static_cast<Peer&>(lane);
   if (!peer.bundle.empty()) {
     const std::size_t used = peer.cursor - peer.bundle.data();
@@ -104,11 +82,9 @@ void Port::make_room(Lane& lane, std::size_t size) {
       return open_bundle(peer, size);
     }
     close_bundle(peer);
-    pressed = true;
   } else if (peer.ring && peer.cursor != nullptr) {
     peer.ring->take_back(peer);
     peer.cursor = peer.limit = nullptr;
-    pressed = true;
   }
   if (!peer.ring && ++peer.bundles_opened == kSteadyTraffic && !transport_.ring_for_all()) {
     claim_ring(peer);
@@ -117,7 +93,6 @@ void Port::make_room(Lane& lane, std::size_t size) {
     unspill(peer);
     if (peer.spilled.empty() && peer.ring->lend(peer, size, kStretch)) return;
   }
-  check_limit();
   open_bundle(peer, size);
 }
 
@@ -125,6 +100,7 @@ void Port::make_room(Lane& lane, std::size_t size) {
 void Port::open_bundle(Peer& peer, std::size_t size) {
   if (peer.ring) {
     if (!std::exchange(peer.listed_blocked, true)) blocked_.push_back(&peer);
+    review(peer);
   } else if (!std::exchange(peer.listed_open, true)) {
     if (open_.size() == kMostOpenBundles) flush_oldest();
     open_.push_back(&peer);
@@ -140,62 +116,94 @@ void Port::open_bundle(Peer& peer, std::size_t size) {
   if (used != 0) std::memcpy(records, peer.bundle.data() + kBundlePrefix, used);
   peer.cursor = records + used;
   peer.limit = writable(bundle) + bundle.size() - record::kHeaderBytes;
+  record::word_at(peer.cursor).store(0, std::memory_order_relaxed);
   peer.bundle = std::move(bundle);
 }
 
 void Port::close_bundle(Peer& peer) {
   const std::size_t used = peer.cursor - peer.bundle.data();
-  Packet packet{.from = local_.lane.peer, .bundle = peer.bundle.slice(0, used), .parts = {}};
-  peer.bundle = {};
+  // The end of what went ahead serves as the prefix of the rest.
+  const std::size_t start = std::exchange(peer.sent_ahead, 0);
+  SharedBytes rest = std::exchange(peer.bundle, {}).slice(start, used - start);
   peer.cursor = peer.limit = nullptr;
   peer.fills_bundles = used > kBundleBytes / 2;
-  if (used == kBundlePrefix) return;
+  if (rest.size() != kBundlePrefix) send_records(peer, std::move(rest));
+}
+
+/// Sends a copy of the open bundle's new records. The PE may be writing the next one meanwhile.
+bool Port::send_committed(Peer& peer) {
+  if (peer.bundle.empty()) return false;
+  const Bytes fresh = peer.bundle.bytes().subspan(kBundlePrefix + peer.sent_ahead);
+  const std::size_t size = record::walk(fresh, INT_MAX, [](const std::byte*, std::uint64_t) {});
+  if (size == 0) return false;
+  SharedBytes copy = allocate_bytes(kBundlePrefix + size);
+  std::memcpy(writable(copy) + kBundlePrefix, fresh.data(), size);
+  peer.sent_ahead += size;
+  send_records(peer, std::move(copy));
+  return true;
+}
+
+void Port::send_records(Peer& peer, SharedBytes bundle) {
+  Packet packet{.from = own_.peer, .bundle = std::move(bundle), .parts = {}};
   if (!peer.ring) return transmit(peer, std::move(packet));
-  queued_bytes_ += used;
+  ever_queued_ += packet.bundle.size();
   peer.spilled.push_back(std::move(packet));
 }
 
-void Port::send_inline(Lane& lane, const Message& message) {
-  std::byte* out = reserve(lane, record::body_offset(message) + message.body.bytes.size());
-  lane.commit(write_record(out, message));
-}
-
 void Port::send_apart(int pe, const Message& message) {
-  check_limit();
-  pressed = true;
-  withheld_.emplace_back(&peer(pe), packet_of(local_.lane.peer, message));
-  if (!withholding_) send_withheld();
+  Packet packet = packet_of(own_.peer, message);
+  if (withholding_) return withheld_.push_back({pe, std::move(packet), message.priority < 0});
+  const std::lock_guard lock(mutex_);
+  transmit(peer(pe), std::move(packet), message.priority < 0);
 }
 
 void Port::send_withheld() {
   withholding_ = false;
-  while (!withheld_.empty()) {
-    auto [peer, packet] = std::move(withheld_.back());
-    withheld_.pop_back();
-    transmit(*peer, std::move(packet));
-  }
+  if (withheld_.empty()) return;
+  const std::lock_guard lock(mutex_);
+  for (Withheld& each : withheld_) transmit(peer(each.pe), std::move(each.packet), each.urgent);
+  withheld_.clear();
 }
 
 void Port::send_at_once(int pe, const Message& message) {
-  hand_over(peer(pe), packet_of(local_.lane.peer, message));
+  const std::lock_guard lock(mutex_);
+  Packet packet = packet_of(own_.peer, message);
+  Peer& to = peer(pe);
+  to.unacknowledged += weight_of(packet);
+  hand_over(to, std::move(packet));
 }
 
-void Port::transmit(Peer& peer, Packet packet) {
-  if (peer.waiting.empty() && peer.unacknowledged < window_) {
-    return hand_over(peer, std::move(packet));
+void Port::transmit(Peer& peer, Packet packet, bool urgent) {
+  const std::int64_t weight = weight_of(packet);
+  if (urgent ? peer.unacknowledged < 2 * window_
+             : peer.unacknowledged < window_ && peer.waiting.empty()) {
+    peer.unacknowledged += weight;
+    hand_over(peer, std::move(packet));
+  } else {
+    ever_queued_ += weight;
+    peer.waiting.push_back({std::move(packet), weight});
   }
-  queued_bytes_ += weight_of(packet);
-  peer.waiting.push_back(std::move(packet));
+  review(peer);
 }
 
 void Port::hand_over(Peer& peer, Packet packet) {
-  peer.unacknowledged += weight_of(packet);
-  trace({Tracepoint::Kind::bundle, peer.peer, bytes_of(packet)});
+  const Tracepoint point{Tracepoint::Kind::bundle, peer.peer, packet.size()};
+  on_progress_thread_ ? untraced_.push_back(point) : trace(point);
   if (!closed_) transport_.send(peer.peer, std::move(packet));
 }
 
+void Port::review(Peer& peer) const {
+  const bool held_up = peer.ring ? peer.listed_blocked : peer.unacknowledged >= window_;
+  peer.can_be_overtaken.store(held_up && peer.unacknowledged < 2 * window_,
+                              std::memory_order_relaxed);
+}
+
 void Port::flush() {
+  if (open_.empty()) return;
+  const std::lock_guard lock(mutex_);
   while (!open_.empty()) flush_oldest();
+  for (const Tracepoint& point : untraced_) trace(point);
+  untraced_.clear();
 }
 
 void Port::flush_oldest() {
@@ -206,13 +214,42 @@ void Port::flush_oldest() {
 }
 
 bool Port::retry_blocked() {
+  const std::lock_guard lock(mutex_);
   bool moved = false;
   std::erase_if(blocked_, [&](Peer* peer) {
     if (peer->spilled.empty() && !peer->bundle.empty()) close_bundle(*peer);
     moved = unspill(*peer) || moved;
     peer->listed_blocked = !peer->spilled.empty() || !peer->bundle.empty();
+    review(*peer);
     return !peer->listed_blocked;
   });
+  return moved;
+}
+
+bool Port::push_out() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return false;
+  on_progress_thread_ = true;
+  bool moved = false;
+  for (Peer* peer : open_) {
+    if (transport_.takes_any_thread(peer->peer)) moved = send_committed(*peer) || moved;
+  }
+  for (Peer* peer : blocked_) {
+    moved = unspill(*peer) || moved;
+    if (peer->spilled.empty() && send_committed(*peer)) moved = unspill(*peer) || moved;
+  }
+  // Credit comes in packets, which the PE is not reading, so its window cannot open.
+  for (auto each = peers_.begin(); backlog() != 0 && each != peers_.end(); ++each) {
+    Peer& peer = *each->second;
+    if (!transport_.takes_any_thread(peer.peer)) continue;
+    for (auto unsent = peer.waiting.rbegin();
+         unsent != peer.waiting.rend() && !unsent->packet.bundle.empty(); ++unsent) {
+      hand_over(peer, std::exchange(unsent->packet, {}));
+      moved = true;
+    }
+  }
+  if (tracer == nullptr) untraced_.clear();
+  on_progress_thread_ = false;
   return moved;
 }
 
@@ -226,62 +263,45 @@ bool Port::unspill(Peer& peer) {
       const std::uint64_t word = record::word_at(in).load(std::memory_order_relaxed);
       const std::size_t size = record::size_of(word);
       if (!lane.fits(size) && !peer.ring->lend(lane, size, kStretch)) return moved;
-      std::memcpy(lane.cursor + sizeof word, in + sizeof word, size - sizeof word);
+      const Bytes rest(in + sizeof word, size - sizeof word);
+      if (size >= kLongCopy) {
+        copy_past_cache(lane.cursor + sizeof word, rest);
+      } else {
+        std::memcpy(lane.cursor + sizeof word, rest.data(), rest.size());
+      }
       lane.commit(word);
       peer.ring->take_back(lane);
       peer.spill_offset += record::padded(size);
       moved = true;
     }
-    queued_bytes_ -= kBundlePrefix + records.size();
+    ever_drained_ += kBundlePrefix + records.size();
     peer.spill_offset = 0;
     peer.spilled.pop_front();
   }
   return moved;
 }
 
-bool Port::receive() {
-  while (const std::optional<RingSpace> space = transport_.accept_ring()) {
-    readers_.emplace_back(*space);
-  }
-  if (!transport_.receive(arrived_)) return false;
-  if (arrived_.bundle.size() < kBundlePrefix) record::reject(0, 0, arrived_.from);
-  trace({Tracepoint::Kind::unbundle, arrived_.from, bytes_of(arrived_)});
-  Peer& sender = peer(arrived_.from);
-  sender.credit_due += weight_of(arrived_);
-  if (sender.credit_due >= window_ / 4) {
-    send_at_once(sender.peer,
-                 {.handler = kCreditHandler, .target = std::exchange(sender.credit_due, 0)});
-  }
-  return true;
+void Port::acknowledge(const Packet& packet) {
+  // Only this thread counts credit that is due, so that takes no lock.
+  auto& sender = static_cast<Peer&>(lane_to(packet.from));
+  sender.credit_due += weight_of(packet);
+  if (sender.credit_due < window_ / 4) return;
+  const auto credit = static_cast<std::uint64_t>(std::exchange(sender.credit_due, 0));
+  send_at_once(sender.peer, {.handler = record::kCredit, .target = credit});
 }
 
-void Port::take_credit(const Message& message) {
-  Peer& peer = this->peer(message.from);
-  peer.unacknowledged -= message.target;
+void Port::take_credit(int pe, std::int64_t credit) {
+  const std::lock_guard lock(mutex_);
+  Peer& peer = this->peer(pe);
+  peer.unacknowledged -= credit;
   for (; !peer.waiting.empty() && peer.unacknowledged < window_; peer.waiting.pop_front()) {
-    queued_bytes_ -= weight_of(peer.waiting.front());
-    hand_over(peer, std::move(peer.waiting.front()));
+    auto& [packet, weight] = peer.waiting.front();
+    ever_drained_ += weight;
+    peer.unacknowledged += weight;
+    if (!packet.bundle.empty()) hand_over(peer, std::move(packet));
   }
-}
-
-void Port::press() {
-  charged_since_pressed_ = 0;
-  pressed = true;
-  check_limit();
-}
-
-void Port::charge_held(std::uint64_t bytes) {
-  held_bytes_ += bytes;
-  check_limit();
-}
-
-void Port::check_limit() {
-  high_water_ = std::max(high_water_, backlog() + held_bytes_);
-  if (backlog() + held_bytes_ <= buffer_limit_) return;
-  throw Error(fmt::format(
-      "the messages waiting on PE {} hold more than the limit of {} bytes; have the sender "
-      "`co_await amulet::throttle()` as it goes, or raise +buffer-limit",
-      local_.lane.peer, buffer_limit_));
+  invariant(peer.unacknowledged >= 0, "a peer returns no more credit than it was sent bytes");
+  review(peer);
 }
 
 }  // namespace amulet::detail

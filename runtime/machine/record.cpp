@@ -1,4 +1,4 @@
-// The less common parts of a record: its extension, and heads and bodies that travel outside it.
+// The less common parts of a record: heads and bodies that travel outside it, and faults.
 #include "amulet/runtime/machine/record.hpp"
 
 #include <fmt/core.h>
@@ -15,30 +15,6 @@ SharedBytes keep_bytes(Bytes bytes, Blob* owner) {
 }
 
 namespace record {
-namespace {
-
-struct Extension {
-  std::int32_t priority;
-  std::uint32_t head_size;
-  std::uint64_t mark;
-};
-static_assert(sizeof(Extension) == kExtensionBytes);
-
-}  // namespace
-
-std::uint64_t write_front(std::byte* out, const Message& message, std::size_t body_size) {
-  std::uint64_t word = word_of(body_offset(message) + body_size, message.index, message.handler);
-  std::memcpy(out + sizeof word, &message.target, sizeof message.target);
-  if (message.control) word |= kControl;
-  if (!is_long(message)) return word;
-  const Extension extension{message.priority, static_cast<std::uint32_t>(message.head.size()),
-                            message.mark};
-  std::memcpy(out + kHeaderBytes, &extension, sizeof extension);
-  if (!message.head.empty()) {
-    std::memcpy(out + kHeaderBytes + kExtensionBytes, message.head.data(), message.head.size());
-  }
-  return word | kLong;
-}
 
 std::uint64_t move_outside(Message& message, std::size_t limit, std::vector<SharedBytes>& parts) {
   std::uint64_t flags = 0;
@@ -56,33 +32,20 @@ std::uint64_t move_outside(Message& message, std::size_t limit, std::vector<Shar
   return flags;
 }
 
-void reject(std::uint64_t word, std::size_t available, int from) {
-  throw Error(
-      fmt::format("a malformed message came from PE {}: it claims {} bytes, where {} are left",
-                  from, size_of(word), available));
+void reject(const char* problem, int from) {
+  throw Error(fmt::format("a malformed message came from PE {}: {}", from, problem));
 }
 
-void read_flagged(const std::byte* in, std::uint64_t word, std::span<const SharedBytes> parts,
-                  Message& message) {
-  const auto require = [&](bool holds, const char* problem) {
-    if (holds) return;
-    throw Error(fmt::format("a malformed message came from PE {}: {}", message.from, problem));
-  };
-  require((word & kFlagMask) < kWrap, "it has unknown flags");
-  message.control = (word & kControl) != 0;
-  if ((word & kLong) != 0) {
-    require(message.body.bytes.size() >= kExtensionBytes, "its header is cut short");
-    Extension extension{};
-    std::memcpy(&extension, in + kHeaderBytes, sizeof extension);
-    const Bytes rest = message.body.bytes.subspan(kExtensionBytes);
-    require(padded(extension.head_size) <= rest.size(), "its head runs past its end");
-    message.priority = extension.priority;
-    message.mark = extension.mark;
-    message.head = rest.first(extension.head_size);
-    message.body.bytes = rest.subspan(padded(extension.head_size));
-  }
+void reject(std::uint64_t word, std::size_t available, int from) {
+  reject(fmt::format("it claims {} bytes, where {} are left", size_of(word), available).c_str(),
+         from);
+}
+
+Message with_outside(Message message, std::uint64_t word) {
+  if ((word & kFlagMask) >= kMarker) reject("it has unknown flags", message.from);
   const auto take_part = [&]() -> const SharedBytes& {
-    require(!parts.empty(), "a part of it is missing");
+    std::span<const SharedBytes>& parts = message.body.parts;
+    if (parts.empty()) reject("a part of it is missing", message.from);
     const SharedBytes& last = parts.back();
     parts = parts.first(parts.size() - 1);
     return last;
@@ -93,7 +56,7 @@ void read_flagged(const std::byte* in, std::uint64_t word, std::span<const Share
     message.body.bytes = body.bytes();
     message.body.owner = owner_of(body);
   }
-  message.body.parts = parts;
+  return message;
 }
 
 }  // namespace record

@@ -1,4 +1,4 @@
-// How a message is laid out in a ring, a bundle or a PE's own queue.
+// How a message is laid out in a ring, a bundle or a PE's run queue.
 //
 //   word    size:18 flags:6 index:24 handler:16    written last; 0 where no record is yet
 //   target  64 bits
@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <span>
@@ -19,20 +18,34 @@
 namespace amulet::detail::record {
 
 inline constexpr std::size_t kHeaderBytes = 16;
-inline constexpr std::size_t kExtensionBytes = 16;
-inline constexpr std::uint64_t kSizeMask = (std::uint64_t{1} << 18) - 1;
 
+inline constexpr std::uint64_t kSizeMask = (std::uint64_t{1} << 18) - 1;
 inline constexpr std::uint64_t kLong = std::uint64_t{1} << 18;
 inline constexpr std::uint64_t kControl = kLong << 1;
 inline constexpr std::uint64_t kHeadOutside = kLong << 2;  ///< In its packet's last part.
 inline constexpr std::uint64_t kBodyOutside = kLong << 3;  ///< In the part before any head.
-inline constexpr std::uint64_t kWrap = kLong << 4;         ///< No record: a ring starts over.
+/// No record, but a note of the container's own. By itself: go on in the next stretch of memory.
+inline constexpr std::uint64_t kMarker = kLong << 4;
+/// The sixth flag is free, to announce a further word of the extension, such as a scope.
 inline constexpr std::uint64_t kFlagMask = kLong * 63;
+
+/// The `handler` of a record that was taken out of turn, which its reader is to pass over.
+inline constexpr HandlerId kTaken = 0xfffe;
+/// The `handler` of a packet's only record, whose target is credit for the sender's window.
+inline constexpr HandlerId kCredit = 0xffff;
+
+/// Follows the header of a long record.
+struct Extension {
+  std::int32_t priority;
+  std::uint32_t head_size;
+  std::uint64_t mark;
+};
 
 constexpr std::size_t padded(std::size_t size) { return (size + 15) & ~std::size_t{15}; }
 constexpr std::size_t size_of(std::uint64_t word) { return word & kSizeMask; }
 constexpr std::uint32_t index_in(std::uint64_t word) { return (word >> 24) & 0xffffffU; }
 constexpr HandlerId handler_in(std::uint64_t word) { return word >> 48; }
+
 constexpr std::uint64_t word_of(std::size_t size, std::uint32_t index, HandlerId handler) {
   return size | (std::uint64_t{index} << 24) | (std::uint64_t{handler} << 48);
 }
@@ -41,70 +54,123 @@ inline std::atomic_ref<std::uint64_t> word_at(const std::byte* where) {
   return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(const_cast<std::byte*>(where)));
 }
 
+inline std::uint64_t target_at(const std::byte* record) {
+  std::uint64_t target = 0;
+  std::memcpy(&target, record + sizeof target, sizeof target);
+  return target;
+}
+
 constexpr bool is_long(const Message& message) {
   return message.priority != 0 || message.mark != 0 || !message.head.empty();
 }
 
+constexpr std::size_t long_body_offset(const Message& message) {
+  return kHeaderBytes + sizeof(Extension) + padded(message.head.size());
+}
+
 /// The bytes of a record up to where its body starts.
 constexpr std::size_t body_offset(const Message& message) {
-  return kHeaderBytes + (is_long(message) ? kExtensionBytes + padded(message.head.size()) : 0);
+  return is_long(message) ? long_body_offset(message) : kHeaderBytes;
 }
 
 /// Writes everything but the word and the body, and returns the word.
-std::uint64_t write_front(std::byte* out, const Message& message, std::size_t body_size);
+[[gnu::always_inline]] inline std::uint64_t write_front(std::byte* out, const Message& message,
+                                                        std::size_t body_size) {
+  std::uint64_t word = word_of(body_offset(message) + body_size, message.index, message.handler);
+  std::memcpy(out + sizeof word, &message.target, sizeof message.target);
+  if (message.control) word |= kControl;
+  if (!is_long(message)) return word;
+  const Extension extension{message.priority, static_cast<std::uint32_t>(message.head.size()),
+                            message.mark};
+  std::memcpy(out + kHeaderBytes, &extension, sizeof extension);
+  if (!message.head.empty()) {
+    std::memcpy(out + kHeaderBytes + sizeof extension, message.head.data(), message.head.size());
+  }
+  return word | kLong;
+}
+
+/// Writes everything but the word, and returns the word. The body's parts are left out.
+[[gnu::always_inline]] inline std::uint64_t write(std::byte* out, const Message& message) {
+  const Bytes body = message.body.bytes;
+  if (!body.empty()) std::memcpy(out + body_offset(message), body.data(), body.size());
+  return write_front(out, message, body.size());
+}
 
 /// Moves a head or body of more than `limit` bytes from `message` to `parts`, after the body's own
 /// parts, and returns the flags that say so.
 std::uint64_t move_outside(Message& message, std::size_t limit, std::vector<SharedBytes>& parts);
 
 [[noreturn]] void reject(std::uint64_t word, std::size_t available, int from);
-void read_flagged(const std::byte* in, std::uint64_t word, std::span<const SharedBytes> parts,
-                  Message& message);
+[[noreturn]] void reject(const char* problem, int from);
 
-/// Views the record at `in`, of which `available` bytes may be read. Throws if it is malformed.
-inline Message read(const std::byte* in, std::uint64_t word, std::size_t available, int from,
-                    std::span<const SharedBytes> parts = {}) {
-  const std::size_t size = size_of(word);
-  if (size < kHeaderBytes || size > available) [[unlikely]] {
-    reject(word, available, from);
-  }
-  Message message{.handler = handler_in(word),
-                  .index = index_in(word),
-                  .from = from,
-                  .body = {{in + kHeaderBytes, size - kHeaderBytes}, nullptr, parts}};
-  std::memcpy(&message.target, in + sizeof word, sizeof message.target);
-  if ((word & kFlagMask) != 0) read_flagged(in, word, parts, message);
-  return message;
-}
+/// Undoes `move_outside`.
+Message with_outside(Message message, std::uint64_t word);
 
 /// A record that has not been checked yet.
 struct Unread {
   /// Whether it is a header and a body and nothing else, and lies within bounds.
   bool is_plain() const {
     const std::uint64_t size_and_flags = word & (kSizeMask | kFlagMask);
-    return size_and_flags >= kHeaderBytes && size_and_flags <= std::min(available, kSizeMask) &&
-           parts.empty();
+    return size_and_flags >= kHeaderBytes && size_and_flags <= std::min(available, kSizeMask);
   }
-  operator Message() const { return read(in, word, available, from, parts); }
+
+  /// Views a record that `is_plain`.
+  [[gnu::always_inline]] Message plain() const {
+    return {.handler = handler_in(word),
+            .index = index_in(word),
+            .target = target_at(in),
+            .from = from,
+            .body = {{in + kHeaderBytes, size_of(word) - kHeaderBytes}, nullptr, parts}};
+  }
+
+  /// Views any record. Throws if it is malformed.
+  [[gnu::always_inline]] Message read() const {
+    if (size_of(word) < kHeaderBytes || size_of(word) > available) reject(word, available, from);
+    Message message = plain();
+    message.control = (word & kControl) != 0;
+    if ((word & kLong) != 0) {
+      if (message.body.bytes.size() < sizeof(Extension)) reject("its header is cut short", from);
+      Extension extension{};
+      std::memcpy(&extension, in + kHeaderBytes, sizeof extension);
+      const Bytes rest = message.body.bytes.subspan(sizeof extension);
+      if (padded(extension.head_size) > rest.size()) reject("its head runs past its end", from);
+      message.priority = extension.priority;
+      message.mark = extension.mark;
+      message.head = rest.first(extension.head_size);
+      message.body.bytes = rest.subspan(padded(extension.head_size));
+    }
+    if ((word & kFlagMask) >= kHeadOutside) [[unlikely]] {
+      message = with_outside(message, word);
+    }
+    return message;
+  }
+
+  void mark_taken() const {
+    word_at(in).store(word_of(size_of(word), 0, kTaken), std::memory_order_relaxed);
+  }
 
   const std::byte* in;
   std::uint64_t word;
-  std::size_t available;
+  std::size_t available;  ///< How many bytes may be read from `in`.
   int from;
   std::span<const SharedBytes> parts{};
 };
 
-/// Calls `accept` with each record of a bundle, given without its prefix.
-template <class Accept>
-void unbundle(Bytes records, int from, std::span<const SharedBytes> parts, Accept&& accept) {
-  for (std::size_t offset = 0; offset < records.size();) {
-    const std::size_t available = records.size() - offset;
-    std::uint64_t word = 0;
-    if (available >= kHeaderBytes) std::memcpy(&word, records.data() + offset, sizeof word);
-    if (size_of(word) < kHeaderBytes || size_of(word) > available) reject(word, available, from);
-    accept(Unread{records.data() + offset, word, available, from, parts});
+/// Calls `visit(start, word)` with up to `most` of the finished records at the start of `memory`,
+/// and returns how many bytes they take. A writer may be adding more meanwhile.
+template <class Visit>
+std::size_t walk(Bytes memory, int most, Visit&& visit) {
+  std::size_t offset = 0;
+  for (; most > 0 && offset + kHeaderBytes <= memory.size(); --most) {
+    const std::uint64_t word = word_at(memory.data() + offset).load(std::memory_order_acquire);
+    if (size_of(word) == 0) break;
+    visit(memory.data() + offset, word);
     offset += padded(size_of(word));
   }
+  return offset;
 }
+
+/// What a reader that looks ahead does with a record.
+enum class Verdict : std::uint8_t { leave, taken, taken_last };
 
 }  // namespace amulet::detail::record

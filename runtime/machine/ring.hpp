@@ -29,7 +29,7 @@ class RingWriter {
     if (offset + need > capacity()) {
       if (lap_start_ + capacity() + record::kHeaderBytes > free_until) return false;
       record::word_at(space_.data).store(0, std::memory_order_relaxed);
-      record::word_at(cursor_).store(record::kWrap, std::memory_order_release);
+      record::word_at(cursor_).store(record::kMarker, std::memory_order_release);
       lap_start_ += capacity();
       cursor_ = space_.data;
       offset = 0;
@@ -55,39 +55,77 @@ class RingReader {
  public:
   explicit RingReader(const RingSpace& space) : space_(space) {}
 
-  /// Calls `accept` with up to `most` records, in place, and returns how many.
+  /// The memory from the next record to the ring's end, for `record::walk`.
+  Bytes unread() const {
+    return Bytes(space_.data, space_.capacity).subspan(position_ & (space_.capacity - 1));
+  }
+
+  /// Calls `accept` with up to `most` records, in place, until it returns false. Returns how many.
   template <class Accept>
   int read(int most, Accept&& accept) {
     int count = 0;
-    while (count < most) {
-      const std::size_t offset = position_ & (space_.capacity - 1);
-      const std::byte* in = space_.data + offset;
-      const std::uint64_t word = record::word_at(in).load(std::memory_order_acquire);
-      if (word == 0) break;
-      if (word == record::kWrap) {
-        position_ += space_.capacity - offset;
-        continue;
-      }
-      position_ += record::padded(record::size_of(word));
+    for (record::Unread next{}; count < most && step_over(position_, next);) {
       // In a long run of records the writer is likely far ahead, so this takes no line from it.
-      if (++count > kLongRun) __builtin_prefetch(in + kPrefetchBytes);
-      accept(record::Unread{in, word, space_.capacity - offset, space_.peer});
+      if (++count > kLongRun) __builtin_prefetch(next.in + kPrefetchBytes);
+      if (!accept(next)) break;
     }
-    if (position_ != published_) publish();
+    publish();
     return count;
+  }
+
+  /// Offers `judge` each waiting record that has not been offered before. One that it takes is
+  /// marked, for `read` to pass over. Returns false if `judge` called a halt.
+  template <class Judge>
+  bool look_ahead(Judge&& judge) {
+    using record::Verdict;
+    looked_until_ = std::max(looked_until_, position_);
+    Verdict verdict = Verdict::leave;
+    for (record::Unread next{}; verdict != Verdict::taken_last;) {
+      const bool is_first = looked_until_ == position_;
+      if (!step_over(looked_until_, next)) break;
+      verdict = judge(next);
+      if (verdict == Verdict::leave) continue;
+      if (is_first) {
+        position_ = looked_until_;
+      } else {
+        next.mark_taken();
+      }
+    }
+    publish();
+    return verdict != Verdict::taken_last;
   }
 
  private:
   static constexpr int kLongRun = 8;
 
+  /// Fills in the record at `position`, and moves `position` past it. False if there is none yet.
+  [[gnu::always_inline]] bool step_over(std::uint64_t& position, record::Unread& found) const {
+    for (;;) {
+      const std::size_t offset = position & (space_.capacity - 1);
+      const std::byte* in = space_.data + offset;
+      const std::uint64_t word = record::word_at(in).load(std::memory_order_acquire);
+      if (word == 0) return false;
+      if (word != record::kMarker) [[likely]] {
+        position += record::padded(record::size_of(word));
+        found = {in, word, space_.capacity - offset, space_.peer};
+        return true;
+      }
+      position += space_.capacity - offset;
+    }
+  }
+
+  /// Lets the writer reuse what has been read.
   void publish() {
+    if (position_ == published_) return;
     published_ = position_;
     space_.consumed->store(position_, std::memory_order_release);
   }
 
   RingSpace space_;
+  // These count bytes since the ring's first use.
   std::uint64_t position_ = 0;
   std::uint64_t published_ = 0;
+  std::uint64_t looked_until_ = 0;
 };
 
 }  // namespace amulet::detail

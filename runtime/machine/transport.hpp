@@ -25,11 +25,17 @@ inline constexpr std::size_t kBundleBytes = std::size_t{56} * 1024;
 /// What a transport moves as one. Packets may overtake each other.
 struct Packet {
   int from = 0;
-  /// The prefix and then records, aligned to 16. Nothing else reads or writes it once it is sent.
+  /// The prefix and then records, aligned to 16. Once it is sent, it is the receiver's alone.
   SharedBytes bundle;
   /// Payloads of any size and number, empty ones too. They are never copied within a process, and
   /// arrive from another aligned to 64.
   std::vector<SharedBytes> parts;
+
+  std::size_t size() const {
+    std::size_t total = bundle.size();
+    for (const SharedBytes& part : parts) total += part.size();
+    return total;
+  }
 };
 
 /// Zero-filled memory that one PE writes and another reads.
@@ -40,13 +46,15 @@ struct RingSpace {
   std::atomic<std::uint64_t>* consumed = nullptr;  ///< Starts at 0, alone in its cache line.
 };
 
-/// One PE's endpoint. Only that PE's thread calls it, and no call blocks.
+/// One PE's endpoint. No call blocks. Only that PE's thread calls it, but see `takes_any_thread`.
 class Transport {
  public:
   virtual ~Transport() = default;
 
   /// Takes `packet` for another PE. Flow control is the caller's job.
   virtual void send(int pe, Packet packet) = 0;
+  /// Whether the progress thread too may send to `pe`, while the PE is in a method.
+  virtual bool takes_any_thread(int /*pe*/) const { return false; }
   /// Makes progress, and fills `packet` if one has arrived. An empty poll allocates nothing.
   virtual bool receive(Packet& packet) = 0;
 

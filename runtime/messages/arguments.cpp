@@ -8,12 +8,14 @@
 
 namespace amulet::detail {
 
-void Run::detach(std::vector<SharedBytes>& parts) {
-  if (bytes.size() < Port::kInlineBytes / 2) return;
+void Run::detach(std::vector<SharedBytes>& parts, bool in_process) {
+  if (bytes.size() < kInlineBytes / 2) return;
   const SharedBytes& lent = this_pe().scheduler.lent;
   const std::less_equal<> in_order;
   if (adopt != nullptr) {
     parts.push_back(adopt(movable));
+  } else if (in_process && clone != nullptr) {
+    parts.push_back(clone(bytes));
   } else if (in_order(lent.data(), bytes.data()) &&
              in_order(bytes.data() + bytes.size(), lent.data() + lent.size())) {
     parts.push_back(lent.slice(bytes.data() - lent.data(), bytes.size()));
@@ -23,14 +25,18 @@ void Run::detach(std::vector<SharedBytes>& parts) {
   in_part = true;
 }
 
-void abandon_opening() { --current_pe->scheduler.traffic.sent; }
+void admit_operation() { this_pe().outbox.admit(); }
 
-void give_away(OwnedBody body, const void* send, void (*call)(const void*, const Body&)) {
-  if (body.parts.empty()) return call(send, body.view());
+void commit_message() { current_pe->outbox.commit(); }
+
+void abandon_message() noexcept { current_pe->outbox.abandon(); }
+
+void give_away(OwnedBody body, const std::function<void(const Body&)>& send) {
+  if (body.parts.empty()) return send(body.view());
   Port& port = this_pe().port;
   port.withhold();
   try {
-    call(send, body.view());
+    send(body.view());
   } catch (...) {
     port.send_withheld();
     throw;
@@ -50,7 +56,7 @@ BodyReader::Found BodyReader::take_part(const Body& body, std::size_t which, boo
 }
 
 void BodyReader::lend(Bytes bytes, Blob* owner) {
-  if (bytes.size() >= Port::kInlineBytes / 2) this_pe().scheduler.lent = keep_bytes(bytes, owner);
+  if (bytes.size() >= kInlineBytes / 2) this_pe().scheduler.lent = keep_bytes(bytes, owner);
 }
 
 }  // namespace amulet::detail

@@ -7,6 +7,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <ranges>
 #include <span>
 #include <string>
@@ -17,7 +18,6 @@
 #include <vector>
 
 #include "amulet/pup/pup.hpp"
-#include "amulet/runtime/machine/lane.hpp"
 #include "amulet/runtime/machine/message.hpp"
 
 namespace amulet::detail {
@@ -45,7 +45,7 @@ inline constexpr bool is_vector<std::vector<E>> = true;
 template <class W>
 concept FlatRun =
     std::is_same_v<W, std::string> || (is_vector<W> && is_flat<typename W::value_type> &&
-                                       alignof(typename W::value_type) <= record::kHeaderBytes);
+                                       alignof(typename W::value_type) <= kBodyAlignment);
 
 /// Whether `Argument` is a contiguous range of what the vector or string `W` holds.
 template <class Argument, class W>
@@ -85,16 +85,26 @@ struct Run {
   std::size_t alignment = 1;
   void* movable = nullptr;
   SharedBytes (*adopt)(void*) = nullptr;
+  /// For a parameter that owns its values: copies them into what the receiver can take over.
+  SharedBytes (*clone)(Bytes) = nullptr;
   bool in_part = false;
 
-  /// Becomes one of `parts`, if it is large and that takes no copy.
-  void detach(std::vector<SharedBytes>& parts);
+  /// Becomes one of `parts`, if it is large and that takes no copy; or, for one receiver
+  /// `in_process`, if that saves the receiver's copy.
+  void detach(std::vector<SharedBytes>& parts, bool in_process);
 };
 
 template <class W>
 SharedBytes adopt_run(void* movable) {
   auto* blob = new Adopted<W>(std::move(*static_cast<W*>(movable)));
   return {blob, std::as_bytes(std::span(blob->value))};
+}
+
+template <class W>
+SharedBytes clone_run(Bytes bytes) {
+  const auto* first = reinterpret_cast<const typename W::value_type*>(bytes.data());
+  W copy(first, first + (bytes.size() / sizeof *first));
+  return adopt_run<W>(&copy);
 }
 
 /// A flat argument that had to be converted first.
@@ -132,14 +142,18 @@ decltype(auto) stage(Argument&& argument) {
   using W = Wire<Parameter>;
   if constexpr (FlatRun<W>) {
     constexpr std::size_t kAlignment = alignof(typename W::value_type);
+    [[maybe_unused]] constexpr auto kClone = is_view<Parameter> ? nullptr : &clone_run<W>;
     if constexpr (std::is_same_v<Argument, W>) {
       return Run{std::as_bytes(std::span(argument)), kAlignment, &argument, &adopt_run<W>};
     } else if constexpr (std::is_same_v<W, std::string> &&
                          std::is_convertible_v<Argument, std::string_view>) {
-      return Run{std::as_bytes(std::span(std::string_view(argument))), kAlignment};
+      return Run{std::as_bytes(std::span(std::string_view(argument))), kAlignment, {}, {}, kClone};
     } else if constexpr (RangeFor<Argument, W>) {
       return Run{std::as_bytes(std::span(std::ranges::data(argument), std::ranges::size(argument))),
-                 kAlignment};
+                 kAlignment,
+                 {},
+                 {},
+                 kClone};
     } else if constexpr (std::is_convertible_v<Argument, W>) {
       return OwnedRun<W>(std::forward<Argument>(argument));
     } else {
@@ -206,14 +220,15 @@ template <bool InLane = false, class... Staged>
 }
 
 template <class Staged>
-void detach(Staged& staged, std::vector<SharedBytes>& parts) {
-  if constexpr (std::is_base_of_v<Run, Staged>) staged.detach(parts);
+void detach(Staged& staged, std::vector<SharedBytes>& parts, bool in_process) {
+  if constexpr (std::is_base_of_v<Run, Staged>) staged.detach(parts, in_process);
 }
 
+/// Packs a body into memory of its own. `in_process` is for `Run::detach`.
 template <class... Staged>
-OwnedBody pack_body(Staged&&... staged) {
+[[gnu::noinline]] OwnedBody pack_apart(bool in_process, Staged&... staged) {
   OwnedBody body;
-  (detach(staged, body.parts), ...);
+  (detach(staged, body.parts, in_process), ...);
   if (const std::size_t size = body_size(staged...); size != 0) {
     body.bytes = allocate_bytes(size);
     write_body(writable(body.bytes), size, staged...);
@@ -221,51 +236,45 @@ OwnedBody pack_body(Staged&&... staged) {
   return body;
 }
 
-void abandon_opening();
+template <class... Staged>
+OwnedBody pack_body(Staged&&... staged) {
+  return pack_apart(false, staged...);
+}
 
-void give_away(OwnedBody body, const void* send, void (*call)(const void*, const Body&));
+// These three are the present PE's Outbox::admit, commit and abandon.
+void admit_operation();
+void commit_message();
+void abandon_message() noexcept;
 
 /// Calls `send` with `body`, but lets go of it before another thread can see it. A receiver may
 /// take over a moved buffer only if nobody else holds it.
-template <class Send>
-void give_away(OwnedBody body, const Send& send) {
-  give_away(std::move(body), &send, [](const void* erased, const Body& view) {
-    (*static_cast<const Send*>(erased))(view);
-  });
+void give_away(OwnedBody body, const std::function<void(const Body&)>& send);
+
+template <class Destination, class... Staged>
+[[gnu::noinline]] void emit_apart(const Destination& destination, Staged&... staged) {
+  const bool in_process = destination.prepare_to_send();
+  give_away(pack_apart(in_process, staged...), [&](const Body& body) { destination.send(body); });
 }
 
-template <class... Staged>
-[[gnu::noinline]] OwnedBody pack_slowly(Staged&... staged) {
-  return pack_body(staged...);
-}
-
-template <class... Staged>
-[[gnu::always_inline]] inline void fill_opening(std::byte* body, std::size_t size,
-                                                const Staged&... staged) {
+/// Sends a message whose body is `staged`. A destination has three functions:
+///
+///   open(size)         starts the message in its lane and returns where the body goes, or null
+///   prepare_to_send()  if it gave null: may throw, and tells if the receiver is in this process
+///   send(body)         then takes the body, packed apart
+template <class Destination, class... Staged>
+[[gnu::always_inline]] inline void emit(const Destination& destination, Staged&&... staged) {
+  const std::size_t size = body_size(staged...);
+  std::byte* body = destination.open(size);
+  if (body == nullptr) [[unlikely]] {
+    return emit_apart(Destination(destination), staged...);
+  }
   try {
     write_body<true>(body, size, staged...);
   } catch (...) {
-    abandon_opening();
+    abandon_message();
     throw;
   }
-}
-
-/// Packs straight into the lane if `destination.open(size)` gives room, and else hands a body to
-/// `destination.send`.
-template <class Destination, class... Staged>
-[[gnu::noinline]] void emit_sized(const Destination& destination, std::size_t size,
-                                  Staged&... staged) {
-  const Opening opening = destination.open(size);
-  if (opening.body == nullptr) [[unlikely]] {
-    return give_away(pack_slowly(staged...), [&](const Body& body) { destination.send(body); });
-  }
-  fill_opening(opening.body, size, staged...);
-  opening.lane->commit(opening.word);
-}
-
-template <class Destination, class... Staged>
-[[gnu::always_inline]] inline void emit(const Destination& destination, Staged&&... staged) {
-  emit_sized(destination, body_size(staged...), staged...);
+  commit_message();
 }
 
 /// Reads parameters in order.

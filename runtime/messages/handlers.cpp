@@ -11,7 +11,7 @@
 
 #include "amulet/pup/error.hpp"
 #include "amulet/pup/type_name.hpp"
-#include "amulet/runtime/machine/port.hpp"
+#include "amulet/runtime/machine/record.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -23,9 +23,9 @@ std::vector<const Handler*> number_handlers() {
   for (Handler* handler = registered; handler != nullptr; handler = handler->next) {
     sorted.push_back(handler);
   }
-  if (sorted.size() >= Port::kCreditHandler) {
+  if (sorted.size() > record::kTaken) {
     throw Error(fmt::format("this program has {} remote methods; the limit is {}", sorted.size(),
-                            Port::kCreditHandler - 1));
+                            record::kTaken));
   }
   std::ranges::sort(sorted, {}, &Handler::key);
   const auto twin = std::ranges::adjacent_find(sorted, {}, &Handler::key);

@@ -7,33 +7,11 @@
 #include <map>
 #include <mutex>
 
-#include "amulet/runtime/machine/small_pool.hpp"
-#include "amulet/runtime/messages/handlers.hpp"
-
 namespace amulet::detail {
-namespace {
-
-/// Followed by the bytes.
-struct LongKey {
-  std::uint64_t size;
-  std::uint64_t hash;
-};
-
-LongKey* long_key(std::uint64_t bits) {
-  return reinterpret_cast<LongKey*>(bits - 1);  // NOLINT(performance-no-int-to-ptr)
-}
-
-}  // namespace
 
 Key::Key(Bytes packed) {
-  void* block = allocate_small(sizeof(LongKey) + packed.size());
-  auto* stored = ::new (block) LongKey{packed.size(), hash_bytes(packed)};
-  std::ranges::copy(packed, reinterpret_cast<std::byte*>(stored + 1));
-  bits_ = reinterpret_cast<std::uintptr_t>(stored) + 1;
-}
-
-Bytes Key::bytes() const {
-  return {reinterpret_cast<const std::byte*>(long_key(bits_) + 1), long_key(bits_)->size};
+  std::ranges::copy(packed, allocate(packed.size()));
+  seal(packed.size());
 }
 
 void Key::carry_bytes(Sizer& sizer) const {
@@ -49,15 +27,14 @@ void Key::carry_bytes(Unpacker& unpacker) {
   *this = Key(Bytes(unpacker.borrow(size), size));
 }
 
-std::uint64_t Key::hash() const { return long_key(bits_)->hash; }
-
 [[gnu::noinline]] std::uint64_t Key::copy_bytes(std::uint64_t bits) {
-  const LongKey* stored = long_key(bits);
-  return Key(Bytes{reinterpret_cast<const std::byte*>(stored + 1), stored->size}).release();
+  const std::size_t size = sizeof(Stored) + stored(bits)->size;
+  return reinterpret_cast<std::uintptr_t>(std::memcpy(allocate_small(size), stored(bits), size)) +
+         1;
 }
 
 [[gnu::noinline]] void Key::free_bytes(std::uint64_t bits) noexcept {
-  free_small(long_key(bits), sizeof(LongKey) + long_key(bits)->size);
+  free_small(stored(bits), sizeof(Stored) + stored(bits)->size);
 }
 
 std::strong_ordering Key::compare_bytes(const Key& a, const Key& b) {

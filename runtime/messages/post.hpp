@@ -23,16 +23,27 @@ struct Raw {
 
 /// A destination for `emit`: a Raw handler, whose body is then packed in place.
 struct Postbox {
-  Opening open(std::size_t size) const {
-    return this_pe().scheduler.open(pe, {.handler = handler, .target = target}, size);
+  [[gnu::always_inline]] std::byte* open(std::size_t size) const {
+    Outbox& outbox = this_pe().outbox;
+    if (priority == 0 && outbox.is_plain()) {
+      return outbox.open<true>(pe, {.handler = handler, .target = target}, size, Limit::waived);
+    }
+    return open_carefully(size);
   }
-  void send(const Body& body) const {
-    this_pe().scheduler.send(pe, {.handler = handler, .target = target, .body = body});
+  [[gnu::noinline]] std::byte* open_carefully(std::size_t size) const {
+    return current_pe->outbox.open(pe, front(), size, Limit::waived);
+  }
+  bool prepare_to_send() const { return this_pe().shares_process_with(pe); }
+  void send(const Body& body) const { this_pe().outbox.send(pe, front(body)); }
+
+  Message front(const Body& body = {}) const {
+    return {.handler = handler, .target = target, .priority = priority, .body = body};
   }
 
   int pe;
   HandlerId handler;
   std::uint64_t target;
+  int priority = 0;
 };
 
 /// Packed fields for a message's head, on the stack if they are few.
@@ -94,7 +105,7 @@ struct Remote<Function, void (*)(Pe&, const Message&, Fields...)> {
 template <auto Function, class... Fields>
 void post(Pe& pe, int to, const Message& message, const Fields&... fields) {
   Remote<Function>::post(
-      message, [&](const Message& whole) { pe.scheduler.send(to, whole); }, fields...);
+      message, [&](const Message& whole) { pe.outbox.send(to, whole); }, fields...);
 }
 
 /// The same, to each of `pes`.
@@ -104,7 +115,7 @@ void post_each(Pe& pe, std::span<const int> pes, const Message& message, const F
   Remote<Function>::post(
       message,
       [&](const Message& whole) {
-        for (const int to : pes) pe.scheduler.send(to, whole);
+        for (const int to : pes) pe.outbox.send(to, whole);
       },
       fields...);
 }
@@ -115,7 +126,7 @@ void post_at_once(Pe& pe, int to, const Fields&... fields) {
   Remote<Function>::post(
       {.control = true},
       [&](const Message& whole) {
-        to == pe.rank ? pe.scheduler.send(to, whole) : pe.port.send_at_once(to, whole);
+        to == pe.rank ? pe.outbox.send(to, whole) : pe.port.send_at_once(to, whole);
       },
       fields...);
 }

@@ -82,7 +82,8 @@ void complete(const Reply& address, const Body& body) {
 void reply(Pe& pe, const Message& message) { complete({message.target, pe.rank}, message.body); }
 
 Postbox postbox_of(const Reply& address) {
-  return {static_cast<int>(address.pe), handler_of<Raw<&reply>>.id, address.token};
+  return {static_cast<int>(address.pe), handler_of<Raw<&reply>>.id, address.token,
+          std::min(this_pe().scheduler.priority(), 0)};
 }
 
 void reply_with_error(Pe& pe, const Message& message, const std::string& error) {
@@ -99,7 +100,9 @@ void note_progress(Pe& pe, const Message& message, std::uint64_t answered, std::
 
 }  // namespace
 
-Opening Reply::open(std::size_t size) const { return postbox_of(*this).open(size); }
+std::byte* Reply::open(std::size_t size) const { return postbox_of(*this).open(size); }
+
+bool Reply::prepare_to_send() const { return postbox_of(*this).prepare_to_send(); }
 
 void Reply::send(const Body& body) const {
   if (pe >> 32 == this_pe().service<Replies>().origin >> 32) postbox_of(*this).send(body);

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <string>
 
-#include "amulet/runtime/machine/lane.hpp"
 #include "amulet/runtime/tasks/future.hpp"
 
 namespace amulet::detail {
@@ -17,8 +16,10 @@ struct Reply {
   explicit operator bool() const { return token != 0; }
   friend bool operator==(const Reply&, const Reply&) = default;
 
-  /// The two ways to send the value, for `emit`. `send` drops one for a future of an earlier run.
-  Opening open(std::size_t size) const;
+  /// It is a destination for `emit`. The answer to an urgent message is as urgent. `send` drops one
+  /// for a future of an earlier run.
+  std::byte* open(std::size_t size) const;
+  bool prepare_to_send() const;
   void send(const Body& body) const;
   /// The same, but a future on this PE is completed at once, with no message.
   void deliver(const Body& body) const;

@@ -47,7 +47,7 @@ class Seed {
     large_ = std::make_unique<OwnedBody>(arguments);
   }
 
-  alignas(record::kHeaderBytes) std::array<std::byte, SeedCreation::kSmall> small_;
+  alignas(kBodyAlignment) std::array<std::byte, SeedCreation::kSmall> small_;
   std::size_t size_;
   std::unique_ptr<OwnedBody> large_;
 };
@@ -56,7 +56,7 @@ using SeedDeque = boost::container::devector<Seed>;
 
 [[gnu::always_inline]] inline void construct_seed(Pe& pe, const Label& label,
                                                   const Body& arguments) {
-  Collection& collection = *pe.service<Collections>().find(label.collection);
+  Collection& collection = *pe.collections->find(label.collection);
   const Key key(label.number);
   collection.locations->arrive(key, label.stamp);
   ObjectBuilder(collection, key, {}, &pe.scheduler.handler(label.constructor))
@@ -72,22 +72,20 @@ void want_seeds(Pe& pe, const Message& message);
 
 class Seeds final : public Service, SeedQueue, Deferred {
  public:
-  explicit Seeds(Pe& pe) : pe_(pe) {
-    pe.scheduler.set_seed_queue(*this);
+  explicit Seeds(Pe& pe) : pe_(pe), charge_(pe.outbox, 0) {
+    pe.scheduler.seeds = this;
     for (std::int64_t step = 1; step < pe.num_pes; step *= 2) {
       thieves_.push_back(static_cast<int>((pe.rank + step) % pe.num_pes));
     }
   }
 
-  std::uint64_t new_number() {
-    return pe_.service<Collections>().spawned++ * pe_.num_pes + pe_.rank;
-  }
+  std::uint64_t new_number() { return pe_.collections->spawned++ * pe_.num_pes + pe_.rank; }
 
   [[gnu::always_inline]] void add(const Label& label, const Body& arguments) {
     SeedDeque& level = label.priority == 0 ? ordinary_ : level_of(label.priority);
     level.emplace_back(label, arguments);
     ++count_;
-    pe_.port.charge(level.back().footprint());
+    charge_.add(level.back().footprint());
   }
 
   void stole_from(int victim) {
@@ -99,7 +97,7 @@ class Seeds final : public Service, SeedQueue, Deferred {
 
   std::uint64_t stamp_for_leaving(const Label& label) {
     if (label.stamp != 0) return label.stamp;
-    return pe_.service<Collections>().find(label.collection)->locations->depart(Key(label.number));
+    return pe_.collections->find(label.collection)->locations->depart(Key(label.number));
   }
 
  private:
@@ -119,7 +117,7 @@ class Seeds final : public Service, SeedQueue, Deferred {
     Seed seed = std::move(newest ? level.back() : level.front());
     newest ? level.pop_back() : level.pop_front();
     if (priority != 0 && level.empty()) prioritized_.erase(prioritized_.begin());
-    pe_.port.refund(seed.footprint());
+    charge_.remove(seed.footprint());
     if (--count_ == 0 && !victims_.empty()) pe_.scheduler.eventually(*this);
     return seed;
   }
@@ -146,7 +144,7 @@ class Seeds final : public Service, SeedQueue, Deferred {
       }
       for (const Seed& seed : kept) add(seed.label, seed.arguments());
     }
-    pe_.port.flush();
+    pe_.outbox.flush();
   }
 
   void run() override {
@@ -154,6 +152,7 @@ class Seeds final : public Service, SeedQueue, Deferred {
   }
 
   Pe& pe_;
+  Charge charge_;
   SeedDeque ordinary_;
   std::map<int, SeedDeque> prioritized_;
   std::size_t count_ = 0;
@@ -179,6 +178,7 @@ void want_seeds(Pe& pe, const Message& message) { pe.service<Seeds>().add_thief(
 
 std::uint64_t create_seed(const SeedCreation& creation, const Body& arguments) {
   Pe& here = this_pe();
+  if (arguments.size() <= SeedCreation::kSmall) here.outbox.admit();
   auto& seeds = here.service<Seeds>();
   const Label label{creation.class_entry.key | kChareBit, seeds.new_number(), 0, creation.priority,
                     creation.constructor.id};

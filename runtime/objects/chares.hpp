@@ -20,7 +20,7 @@ struct SeedCreation {
   std::optional<int> pe;  ///< Without one, it is constructed on whichever PE gets to it.
 };
 
-/// Returns its number.
+/// Returns its number. For small arguments, it also admits the operation.
 std::uint64_t create_seed(const SeedCreation& creation, const Body& arguments);
 
 template <class... Staged>
@@ -30,9 +30,11 @@ template <class... Staged>
   const auto address = [&](std::uint64_t number) {
     return Address{creation.class_entry.key | kChareBit, Key(number), {}};
   };
-  if (size > SeedCreation::kSmall)
-    return address(create_seed(creation, pack_slowly(staged...).view()));
-  alignas(record::kHeaderBytes) std::array<std::byte, SeedCreation::kSmall> packed;
+  if (size > SeedCreation::kSmall) {
+    admit_operation();  // Before an argument is moved from.
+    return address(create_seed(creation, pack_body(staged...).view()));
+  }
+  alignas(kBodyAlignment) std::array<std::byte, SeedCreation::kSmall> packed;
   write_body(packed.data(), size, staged...);
   return address(create_seed(creation, {{packed.data(), size}}));
 }

@@ -19,81 +19,27 @@ Collection::Collection(Collections& all, Pe& pe, CollectionSpec spec,
       class_entry(handler_with_key(this->spec.class_key)),
       type(class_entry.as<ObjectClass>()) {
   this->locations->members.push_back(this);
-  if (this->spec.kind == CollectionKind::chares) young_ = std::make_unique<YoungActors>();
-  Shortcut& shortcut = pe.scheduler.shortcuts.slot_of(id);
-  if (shortcut.collection != 0) return;
-  shortcut.young = young_.get();
-  const Placement& placement = *this->locations->placement;
-  const bool is_identity = placement.is_identity || this->spec.kind == CollectionKind::group;
-  shortcut.collection = id;
-  shortcut.scale = is_identity ? std::uint64_t{1} << 63 : placement.scale - placement.scale / 2;
-  const Shortcut* partner = this->locations->members.front()->own_shortcut();
-  shortcut.scale = partner != nullptr ? partner->scale : 0;
+  by_key_.alias = alias_of(id, pe.num_pes);
+  pe.scheduler.residents.add(by_key_);
 }
 
 Collection::~Collection() {
   std::erase(locations->members, this);
-  if (Shortcut* shortcut = own_shortcut()) *shortcut = {};
-}
-
-Shortcut* Collection::own_shortcut() const {
-  Shortcut& shortcut = pe.scheduler.shortcuts.slot_of(id);
-  return shortcut.collection == id ? &shortcut : nullptr;
-}
-
-void Collection::close_sending_shortcut() const {
-  if (Shortcut* shortcut = own_shortcut()) shortcut->scale = 0;
+  pe.scheduler.residents.remove(by_key_);
 }
 
 void Collection::expect(std::span<const std::uint64_t> keys) {
-  constexpr std::uint64_t kSparsest = 4;
   if (keys.empty()) return;
   residents_.reserve(keys.size());
   slab_ = Slab(keys.size(), type.size, type.alignment);
-  const std::uint64_t span = keys.back() - keys.front() + 1;
-  if (span > kSparsest * keys.size()) return others_.reserve(keys.size());
-  window_start_ = keys.front();
-  window_.resize(span);
-  if (Shortcut* shortcut = own_shortcut()) {
-    *shortcut = {id, shortcut->scale, window_.data(), window_start_, span};
-  }
+  by_key_.expect(keys);
 }
-
-[[gnu::noinline]] Object* Collection::find_outside_window(std::uint64_t number) const {
-  if (Actor* young = young_ ? young_->find(number) : nullptr) return static_cast<Object*>(young);
-  const auto found = others_.find(Key(number));
-  return found == others_.end() ? nullptr : found->second;
-}
-
-[[gnu::noinline]] Object* Collection::find_outside_window(const Key& key) const {
-  const auto found = others_.find(key);
-  return found == others_.end() ? nullptr : found->second;
-}
-
-Actor** Collection::window_slot(const Key& key) {
-  const std::uint64_t offset = key.number() - window_start_;
-  return key.is_number() && offset < window_.size() ? &window_[offset] : nullptr;
-}
-
-[[gnu::noinline]] void Collection::keep_with_others(Object& object) {
-  others_.emplace(object.key, &object);
-}
-
-[[gnu::noinline]] void Collection::take_from_others(const Key& key) { others_.erase(key); }
 
 void Collection::adopt(Object& object) {
   object.owner = this;
   object.slot = residents_.size();
   residents_.push_back(&object);
-  if (Actor** slot = window_slot(object.key)) {
-    *slot = &object;
-  } else if (young_) {
-    const std::uint64_t number = object.key.number();
-    Actor* older = std::exchange(young_->slot_of(number), {number, &object}).actor;
-    if (older != nullptr) keep_with_others(static_cast<Object&>(*older));
-  } else {
-    keep_with_others(object);
-  }
+  by_key_.add(object);
   if (membership) membership->joined(object.position);
 }
 
@@ -101,13 +47,7 @@ void Collection::forget(Object& object) {
   residents_.back()->slot = object.slot;
   residents_[object.slot] = residents_.back();
   residents_.pop_back();
-  if (Actor** slot = window_slot(object.key)) {
-    *slot = nullptr;
-  } else if (young_ && young_->slot_of(object.key.number()).actor == &object) {
-    young_->slot_of(object.key.number()).actor = nullptr;
-  } else {
-    take_from_others(object.key);
-  }
+  by_key_.remove(object);
   if (pe.scheduler.halted()) return;
   if (membership) membership->left(object.position);
   if (&object != discarded_) write_off(object.key, object.position);

@@ -17,6 +17,7 @@
 namespace amulet::detail {
 
 class Collections;
+class Collectives;
 
 /// How the collectives layer follows who is here.
 class Membership {
@@ -39,21 +40,17 @@ class Collection : public Identity {
   Collection(Collections& all, Pe& pe, CollectionSpec spec, std::shared_ptr<Locations> locations);
   ~Collection();
 
-  Object* find(std::uint64_t number) const {
-    const std::uint64_t offset = number - window_start_;
-    return offset < window_.size() ? static_cast<Object*>(window_[offset])
-                                   : find_outside_window(number);
-  }
   Object* find(const Key& key) const {
-    return key.is_number() ? find(key.number()) : find_outside_window(key);
+    return static_cast<Object*>(by_key_.find(key.code(), key.bytes()));
   }
+
+  /// What stands for `id` in a message's header, or 0.
+  std::uint32_t alias() const { return by_key_.alias; }
+
   /// Departures reorder it.
   const std::vector<Object*>& residents() const { return residents_; }
   /// Prepares for the residents with these sorted keys. There must be none yet.
   void expect(std::span<const std::uint64_t> keys);
-
-  /// Objects have left their homes, so senders must look them up.
-  void close_sending_shortcut() const;
 
   void adopt(Object& object);
   /// Called as an object is destroyed, whether to migrate or for good.
@@ -77,20 +74,10 @@ class Collection : public Identity {
   const Handler& class_entry;
   const ObjectClass& type;
   std::unique_ptr<Membership> membership;  ///< Null for lone chares.
+  Collectives* collectives = nullptr;      ///< The same object, for the layer that knows its type.
 
  private:
-  Object* find_outside_window(std::uint64_t number) const;
-  Object* find_outside_window(const Key& key) const;
-  Actor** window_slot(const Key& key);
-  void keep_with_others(Object& object);
-  void take_from_others(const Key& key);
-  Shortcut* own_shortcut() const;
-
-  /// Covers this PE's share of a dense array, if that is compact.
-  std::vector<Actor*> window_;
-  std::uint64_t window_start_ = 0;
-  std::unique_ptr<YoungActors> young_;  ///< For lone chares.
-  boost::unordered_flat_map<Key, Object*> others_;
+  Residents by_key_;
   std::vector<Object*> residents_;
   Slab slab_;
   const Object* discarded_ = nullptr;

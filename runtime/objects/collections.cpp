@@ -10,21 +10,13 @@
 namespace amulet::detail {
 
 Collections::Collections(Pe& pe, const ObjectSettings& settings) : pe_(pe), settings_(settings) {
-  pe.scheduler.set_actors(*this);
+  pe.scheduler.actors = this;
+  pe.collections = this;
 }
 
-Collection* Collections::find_slowly(std::uint64_t id) {
-  const auto found = known_.find(id);
-  Collection* collection = nullptr;
-  if (found != known_.end()) {
-    collection = found->second.get();
-  } else if ((id & kChareBit) != 0) {
-    collection = &add({.id = id, .class_key = id & ~kChareBit, .kind = CollectionKind::chares});
-  } else {
-    return nullptr;
-  }
-  recent_[slot_of(id)] = {id, collection};
-  return collection;
+[[gnu::noinline]] Collection* Collections::add_if_chares(std::uint64_t id) {
+  if ((id & kChareBit) == 0) return nullptr;
+  return &add({.id = id, .class_key = id & ~kChareBit, .kind = CollectionKind::chares});
 }
 
 Locations* Collections::locations_for(const Message& message) {
@@ -37,7 +29,7 @@ Locations* Collections::locations_for(const Message& message) {
 
 void Collections::park(std::uint64_t id, const Message& message) {
   if (was_destroyed(id)) return;
-  pe_.port.charge(parked_[id].letters.emplace_back(message).footprint());
+  parked_[id].messages.keep(pe_, message);
 }
 
 void Collections::when_known(std::uint64_t id, std::function<void(Collection*)> action,
@@ -45,9 +37,10 @@ void Collections::when_known(std::uint64_t id, std::function<void(Collection*)> 
   if (id == 0) throw Error("this proxy is empty: it was never given a collection");
   Collection* collection = find(id);
   if (collection != nullptr || was_destroyed(id)) return action(collection);
-  parked_[id].actions.push_back(std::move(action));
-  parked_[id].action_bytes += bytes;
-  pe_.port.charge(bytes);
+  Parked& parked = parked_[id];
+  parked.actions.push_back(std::move(action));
+  if (parked.actions.size() == 1) parked.for_actions = Charge(pe_.outbox, 0);
+  parked.for_actions.add(bytes);
 }
 
 bool Collections::was_destroyed(std::uint64_t id) const {
@@ -79,26 +72,26 @@ Collection& Collections::add(CollectionSpec spec) {
         std::make_shared<Locations>(pe_, id, std::move(placement), settings_.location_cache);
     families_[id] = locations;
   }
-  return *(known_[id] =
-               std::make_unique<Collection>(*this, pe_, std::move(spec), std::move(locations)));
+  std::unique_ptr<Collection>& added = known_[id];
+  invariant(added == nullptr, "a collection is added once");
+  added = std::make_unique<Collection>(*this, pe_, std::move(spec), std::move(locations));
+  by_id_.insert(id, added.get());
+  return *added;
 }
 
 void Collections::open(std::uint64_t id) {
-  const auto waiting = parked_.extract(id);
+  auto waiting = parked_.extract(id);
   if (!waiting) return;
-  pe_.port.refund(waiting.mapped().action_bytes);
   for (const auto& action : waiting.mapped().actions) action(find(id));
-  for (const OwnedMessage& letter : waiting.mapped().letters) {
-    pe_.port.refund(letter.footprint());
-    pe_.scheduler.send(pe_.rank, letter.message());
-  }
+  waiting.mapped().messages.release(pe_);
 }
 
 void Collections::remove(std::uint64_t id) {
   const auto gone = known_.extract(id);
   Locations& locations = *gone.mapped()->locations;
   if (locations.members.size() == 1) families_.erase(locations.id);
-  recent_[slot_of(id)] = {};
+  by_id_.erase(id);
+  last_ = {};
   destroyed_.insert(id);
   for (const OwnedMessage& letter : locations.take_held(id)) return_to_sender(letter.message());
 }
@@ -170,8 +163,9 @@ void Collections::report(std::vector<std::string>& lines) {
   for (const auto& [id, waiting] : parked_) {
     lines.push_back(report_line(
         fmt::format("PE {}", pe_.rank),
-        fmt::format("undelivered: {}, to an array that this job never created",
-                    count_of(waiting.letters.size() + waiting.actions.size(), "message"))));
+        fmt::format(
+            "undelivered: {}, to an array that this job never created",
+            count_of(waiting.messages.messages().size() + waiting.actions.size(), "message"))));
   }
 }
 

@@ -1,7 +1,6 @@
 // The collections that a PE knows, and the messages that came before theirs.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -21,10 +20,17 @@ class Collections final : public Service, public Actors, Deferred {
  public:
   explicit Collections(Pe& pe, const ObjectSettings& settings = {});
 
-  Collection* find(std::uint64_t id) {
-    const Recent& recent = recent_[slot_of(id)];
-    return recent.id == id ? recent.collection : find_slowly(id);
+  /// The last one is tried first, so the processor can go on to read it before it has `id`.
+  [[gnu::always_inline]] Collection* find(std::uint64_t id) {
+    if (last_.id == id) [[likely]] {
+      return last_.collection;
+    }
+    Collection* const* known = by_id_.find(id);
+    if (known == nullptr) return add_if_chares(id);
+    last_ = {id, *known};
+    return *known;
   }
+
   /// The collection that `message.target` names. If it is still to come, the message is run again
   /// when it has; if it has been destroyed, the message is dropped.
   Collection* collection_for(const Message& message) {
@@ -84,20 +90,18 @@ class Collections final : public Service, public Actors, Deferred {
   };
   struct Parked {
     std::vector<std::function<void(Collection*)>> actions;
-    std::vector<OwnedMessage> letters;
-    std::size_t action_bytes = 0;
+    Charge for_actions;
+    MessageStore messages;
   };
 
-  static constexpr std::size_t kRecent = 32;
-  static std::size_t slot_of(std::uint64_t id) { return (id + (id >> 32) * 5) % kRecent; }
-
-  Collection* find_slowly(std::uint64_t id);
+  Collection* add_if_chares(std::uint64_t id);
   void run() override;
   void prepare_report() override;
   void report(std::vector<std::string>& lines) override;
   void close() override;
 
-  std::array<Recent, kRecent> recent_{};
+  Recent last_;
+  CodeTable<Collection*> by_id_;
   Pe& pe_;
   ObjectSettings settings_;
   std::map<std::uint64_t, std::unique_ptr<Collection>> known_;

@@ -6,38 +6,42 @@
 #include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/objects/strategy_layer.hpp"
-#include "amulet/runtime/objects/talk.hpp"
 
 namespace amulet::detail {
 namespace {
 
-bool fits_short_header(const Key& key) {
-  return key.is_number() && key.number() >> Message::kIndexBits == 0;
+/// A message's front in the direct form.
+[[gnu::always_inline]] inline Message front_of(const Collection& collection, const Key& key,
+                                               HandlerId method, int priority) {
+  return {.handler = method,
+          .index = collection.alias(),
+          .target = key.code(),
+          .priority = priority,
+          .head = key.bytes()};
 }
 
-Message front_of(const MethodCall& call) {
-  return {.handler = call.method.id,
-          .target = call.address.collection,
-          .priority = call.address.handling.priority};
+/// `Plain` says that the key is a number, the handling is the default, and the outbox is plain. It
+/// only lets the compiler drop those cases.
+template <bool Plain>
+[[gnu::always_inline]] inline std::byte* open_in_lane(Pe& pe, const Address& address,
+                                                      HandlerId method, std::size_t size) {
+  const Collection* collection = pe.collections->find(address.collection);
+  if (collection == nullptr || collection->alias() == 0) return nullptr;
+  const Key& key = address.key;
+  if (Plain && !key.is_number()) __builtin_unreachable();
+  const bool is_watched = !Plain && !pe.outbox.is_plain();
+  if (!Plain && address.handling.route) return nullptr;
+  if (is_watched && pe.service<StrategyRoutes>().for_method(method)) return nullptr;
+  const int priority = Plain ? 0 : address.handling.priority;
+  const Message front = front_of(*collection, key, method, priority);
+  std::byte* body =
+      pe.outbox.open<Plain>(collection->locations->where(key), front, size, Limit::applies);
+  if (is_watched && body != nullptr) pe.scheduler.note_addressed(collection->id, {&key, 1}, size);
+  return body;
 }
 
-[[gnu::noinline]] Opening open_long(Pe& pe, int to, const MethodCall& call, std::size_t size) {
-  const Head head(Forwarding{.key = call.address.key});
-  Message front = front_of(call);
-  front.head = head.bytes();
-  return pe.scheduler.open(to, front, size);
-}
-
-/// False for nearly every call that has no strategy, at the cost of one branch.
-bool may_be_routed(const Pe& pe, const Handling& handling) {
-  return (handling.route.slot() | (pe.scheduler.sending_shortcuts_forbidden() ? 1U : 0U)) != 0;
-}
-
-Route route_of(Pe& pe, const MethodCall& call) {
-  if (!may_be_routed(pe, call.address.handling)) [[likely]] {
-    return {};
-  }
-  return pe.service<StrategyRoutes>().choose(call.address.handling, call.method);
+[[gnu::noinline]] std::byte* open_any(const Address& address, HandlerId method, std::size_t size) {
+  return open_in_lane<false>(this_pe(), address, method, size);
 }
 
 struct Destroy {
@@ -56,53 +60,56 @@ struct Destroy {
 
 }  // namespace
 
-Opening MethodCall::open(std::size_t size) const {
+std::byte* open_message(const Address& address, HandlerId method, std::size_t size) {
+  Pe* pe = current_pe;
+  if (pe == nullptr || !pe->outbox.is_plain() || !address.key.is_number() ||
+      std::bit_cast<std::uint64_t>(address.handling) != 0) [[unlikely]] {
+    return open_any(address, method, size);
+  }
+  return open_in_lane<true>(*pe, address, method, size);
+}
+
+bool MethodCall::prepare_to_send() const {
   Pe& pe = this_pe();
-  const Collection* collection = pe.service<Collections>().find(address.collection);
-  if (collection == nullptr || route_of(pe, *this)) [[unlikely]] {
-    return {};
-  }
-  const int to = collection->locations->where(address.key);
-  Message front = front_of(*this);
-  front.index = static_cast<std::uint32_t>(address.key.number());
-  const Opening opening = fits_short_header(address.key) ? pe.scheduler.open(to, front, size)
-                                                         : open_long(pe, to, *this, size);
-  if (pe.scheduler.sending_shortcuts_forbidden() && opening.body != nullptr) [[unlikely]] {
-    pe.service<TalkTap>().tell(address.collection, {&address.key, 1}, size);
-  }
-  return opening;
+  pe.outbox.admit();
+  const Collection* collection = pe.collections->find(address.collection);
+  return collection != nullptr && !pe.service<StrategyRoutes>().choose(address.handling, method) &&
+         pe.shares_process_with(collection->locations->where(address.key));
 }
 
 void MethodCall::send(const Body& body, Bytes fields) const {
   if (address.collection == 0) throw Error("this proxy is empty: it was never given an object");
   Pe& pe = this_pe();
-  const Collection* collection = pe.service<Collections>().find(address.collection);
-  pe.service<TalkTap>().tell(address.collection, {&address.key, 1}, body.size());
+  const Collection* collection = pe.collections->find(address.collection);
   // Until its collection has come, a message waits here like one that arrived early.
   const int to = collection == nullptr ? pe.rank : collection->locations->where(address.key);
-  Message message = front_of(*this);
-  message.body = body;
-  const Route route = fields.empty() ? route_of(pe, *this) : Route();
-  const auto dispatch = [&] {
-    route ? strategies_of(pe).send(route, to, message) : pe.scheduler.send(to, message);
+  pe.scheduler.note_addressed(address.collection, {&address.key, 1}, body.size());
+  const Route route =
+      fields.empty() ? pe.service<StrategyRoutes>().choose(address.handling, method) : Route();
+  const auto send_with = [&](Message front) {
+    front.body = body;
+    route ? strategies_of(pe).send(route, to, front) : pe.outbox.send(to, front);
   };
-  if (fits_short_header(address.key) && fields.empty()) {
-    message.index = static_cast<std::uint32_t>(address.key.number());
-    return dispatch();
+  const int priority = address.handling.priority;
+  if (collection != nullptr && collection->alias() != 0 && fields.empty()) {
+    return send_with(front_of(*collection, address.key, method.id, priority));
   }
   const Head head(Forwarding{.key = address.key, .rest = fields});
-  message.head = head.bytes();
-  dispatch();
+  send_with({.handler = method.id,
+             .target = address.collection,
+             .priority = priority,
+             .head = head.bytes()});
 }
 
 Object* locate(Pe& pe, const Message& message, Bytes& fields) {
-  auto& all = pe.service<Collections>();
-  const Collection* collection = all.collection_for(message);
+  Collections& all = *pe.collections;
+  Forwarding forwarding = Forwarding::of(message);
+  const Collection* collection = all.find(forwarding.collection);
   if (collection == nullptr) {
-    if (all.was_destroyed(message.target)) all.return_to_sender(message);
+    all.was_destroyed(forwarding.collection) ? all.return_to_sender(message)
+                                             : all.park(forwarding.collection, message);
     return nullptr;
   }
-  Forwarding forwarding = Forwarding::of(message);
   Object* object = collection->find(forwarding.key);
   fields = forwarding.rest;
   if (object == nullptr) {
@@ -114,18 +121,10 @@ Object* locate(Pe& pe, const Message& message, Bytes& fields) {
 }
 
 void deliver(Pe& pe, const Message& message) {
-  const Collection* collection = pe.service<Collections>().find(message.target);
-  Object* object =
-      collection != nullptr && message.head.empty() ? collection->find(message.index) : nullptr;
-  if (object == nullptr) {
-    Bytes fields;
-    object = locate(pe, message, fields);
-    if (object == nullptr) return;
+  Bytes fields;
+  if (Object* object = locate(pe, message, fields)) {
+    pe.scheduler.invoke(*object, pe.scheduler.handler(message.handler), message.body);
   }
-  const Handler& method = pe.scheduler.handler(message.handler);
-  pe.scheduler.enter(object, method);
-  method.invoke(*object, message.body);
-  pe.scheduler.leave();
 }
 
 void bounce_call(const Message& message, const std::string& reason) {
@@ -135,14 +134,12 @@ void bounce_call(const Message& message, const std::string& reason) {
 }
 
 Object* find_local(const Address& address) {
-  const Collection* collection = this_pe().service<Collections>().find(address.collection);
+  const Collection* collection = this_pe().collections->find(address.collection);
   return collection == nullptr ? nullptr : collection->find(address.key);
 }
 
 Future<void> destroy_object(const Address& address) {
-  auto [future, reply] = expect<void>("destroy");
-  emit(MethodCall{address, handler_of<Destroy>}, reply);
-  return std::move(future);
+  return emit_call<void>({address, handler_of<Destroy>}, "destroy", nullptr);
 }
 
 }  // namespace amulet::detail

@@ -6,7 +6,6 @@
 #include <string>
 #include <typeinfo>
 
-#include "amulet/runtime/machine/lane.hpp"
 #include "amulet/runtime/messages/handlers.hpp"
 #include "amulet/runtime/messages/reply.hpp"
 #include "amulet/runtime/objects/object.hpp"
@@ -39,9 +38,16 @@ struct Method {
   const std::type_info* root_type = nullptr;
 };
 
+/// Starts a message to an object in its lane. Returns where the body goes, or null if the message
+/// is too large, has a strategy, or must wait for its collection.
+std::byte* open_message(const Address& address, HandlerId method, std::size_t size);
+
 /// A destination for `emit`.
 struct MethodCall {
-  Opening open(std::size_t size) const;
+  [[gnu::always_inline]] std::byte* open(std::size_t size) const {
+    return open_message(address, method.id, size);
+  }
+  bool prepare_to_send() const;
   /// `fields` go in the head, for a handler that calls `locate` itself.
   void send(const Body& body, Bytes fields = {}) const;
 
@@ -49,13 +55,30 @@ struct MethodCall {
   const Handler& method;
 };
 
-/// The `run` of a Method's handler.
+/// The `run` of a Method's handler. The scheduler calls it only for a message that it could not
+/// give to a resident: one that has been forwarded, or whose object is not here.
 void deliver(Pe& pe, const Message& message);
+
 /// The object that `message` is for, and in `fields` its handler's part of the head. If it is not
 /// here, the message has been sent on or kept.
 Object* locate(Pe& pe, const Message& message, Bytes& fields);
 /// The `bounce` of a message whose body starts with a Reply.
 void bounce_call(const Message& message, const std::string& reason);
+
+/// Sends a message whose body starts with a Reply, and returns that reply's future. `verb` and
+/// `named` are for reports.
+template <class Result, class... Staged>
+[[gnu::always_inline]] inline Future<Result> emit_call(const MethodCall& call, const char* verb,
+                                                       const Handler* named, Staged&&... staged) {
+  Expectation<Result> expected = expect<Result>(verb, named);
+  try {
+    emit(call, expected.reply, staged...);
+  } catch (...) {
+    forget_reply(expected.reply);
+    throw;
+  }
+  return std::move(expected.future);
+}
 
 Object* find_local(const Address& address);
 /// Ready when the object has been destroyed.

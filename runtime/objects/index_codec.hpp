@@ -82,7 +82,7 @@ Key key_of(const I& index, Shape shape, const std::type_info& element) {
       return Key(number);
     }
   }
-  return Key(Bytes(pack(index)));
+  return Key::of_packed(index);
 }
 
 template <class I>

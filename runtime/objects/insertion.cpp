@@ -18,12 +18,11 @@ namespace {
 struct FirstMembers final : Service {
   explicit FirstMembers(Pe& /*pe*/) {}
 
-  std::map<std::pair<std::uint64_t, Key>, std::vector<OwnedMessage>> inserts_behind;
+  std::map<std::pair<std::uint64_t, Key>, MessageStore> inserts_behind;
 };
 
 void first_member_made(Pe& pe, const Message& message, const Key& key) {
-  const auto behind = pe.service<FirstMembers>().inserts_behind.extract({message.target, key});
-  for (const OwnedMessage& letter : behind.mapped()) pe.scheduler.send(pe.rank, letter.message());
+  pe.service<FirstMembers>().inserts_behind.extract({message.target, key}).mapped().release(pe);
 }
 
 void fail(const Insertion& insertion, const std::string& error) {
@@ -50,14 +49,14 @@ void build(Collection& collection, const Key& key, const Insertion& insertion,
 
 void found_site(Pe& pe, const Message& message, const Key& key, std::uint64_t stamp,
                 const Insertion& insertion) {
-  Collection* collection = pe.service<Collections>().collection_for(message);
+  Collection* collection = pe.collections->collection_for(message);
   if (collection == nullptr) return;
   collection->locations->arrive(key, stamp);
   build(*collection, key, insertion, message.body);
 }
 
 void insert(Pe& pe, const Message& message) {
-  Collection* collection = pe.service<Collections>().collection_for(message);
+  Collection* collection = pe.collections->collection_for(message);
   if (collection == nullptr) return;
   Locations& locations = *collection->locations;
   Forwarding forwarding = Forwarding::of(message);
@@ -93,14 +92,53 @@ void insert_at_site(const Message& message, const Key& key, const Insertion& ins
 
 void insert_by_way_of_home(Pe& pe, const Message& message, const Key& key,
                            const Insertion& insertion) {
-  if (pe.service<Collections>().collection_for(message) == nullptr) return;
+  if (pe.collections->collection_for(message) == nullptr) return;
   auto& inserts_behind = pe.service<FirstMembers>().inserts_behind;
   const auto behind = inserts_behind.find({message.target, key});
   if (behind == inserts_behind.end()) return insert_at_site(message, key, insertion);
-  behind->second.emplace_back(message);
+  behind->second.keep(pe, message);
+}
+
+/// The inserts of one `insert_all`.
+struct InsertBurst {
+  /// Sends the next slice, whose arguments are `body`. Returns whether any are left.
+  bool send_some(const Body& body) {
+    constexpr std::size_t kSliceBytes = std::size_t{32} * 1024;
+    constexpr std::size_t kBytesForFront = 128;
+    const std::size_t count = (kSliceBytes / (kBytesForFront + body.size())) + 1;
+    for (const std::size_t end = std::min(sent + count, keys.size()); sent < end; ++sent) {
+      send_insertion(collection, keys[sent], insertion, priority, body);
+    }
+    return sent < keys.size();
+  }
+
+  Collection& collection;
+  std::vector<Key> keys;
+  Insertion insertion;
+  int priority;
+  std::size_t sent = 0;
+  OwnedBody arguments{};
+  Charge charge{};
+};
+
+void pace_inserts(const std::shared_ptr<InsertBurst>& burst) {
+  burst->collection.pe.outbox.pace(burst->priority, [burst] {
+    if (burst->send_some(burst->arguments.view())) pace_inserts(burst);
+  });
 }
 
 }  // namespace
+
+void send_insertions(Collection& collection, std::vector<Key> keys, const Insertion& insertion,
+                     int priority, const Body& arguments) {
+  InsertBurst burst{collection, std::move(keys), insertion, priority};
+  if (!burst.send_some(arguments)) return;
+  burst.arguments = OwnedBody(arguments);
+  Outbox& outbox = collection.pe.outbox;
+  burst.charge = Charge(outbox, (burst.keys.size() * sizeof(Key)) + arguments.size());
+  outbox.excuse(burst.charge.bytes());
+  pace_inserts(std::make_shared<InsertBurst>(std::move(burst)));
+}
 
 void send_insertion(Collection& collection, const Key& key, const Insertion& insertion,
                     int priority, const Body& arguments) {

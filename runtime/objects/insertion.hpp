@@ -19,4 +19,9 @@ struct Insertion {
 void send_insertion(Collection& collection, const Key& key, const Insertion& insertion,
                     int priority, const Body& arguments);
 
+/// The same for many keys. It sends a few tens of kilobytes at a time, each once the last has left.
+/// The collection cannot end meanwhile, since the new members are booked.
+void send_insertions(Collection& collection, std::vector<Key> keys, const Insertion& insertion,
+                     int priority, const Body& arguments);
+
 }  // namespace amulet::detail

@@ -14,25 +14,25 @@ namespace amulet::detail {
 namespace {
 
 void site_moved(Pe& pe, const Message& message, const Key& key, std::uint64_t stamp, int to) {
-  if (Locations* locations = pe.service<Collections>().locations_for(message)) {
+  if (Locations* locations = pe.collections->locations_for(message)) {
     locations->record_move(key, stamp, to);
   }
 }
 
 void site_reclaimed(Pe& pe, const Message& message, const Key& key, int by) {
-  if (Locations* locations = pe.service<Collections>().locations_for(message)) {
+  if (Locations* locations = pe.collections->locations_for(message)) {
     locations->record_reclaimed(key, by);
   }
 }
 
 void site_ended(Pe& pe, const Message& message, const Key& key, std::uint64_t stamp) {
-  if (Locations* locations = pe.service<Collections>().locations_for(message)) {
+  if (Locations* locations = pe.collections->locations_for(message)) {
     locations->record_end(key, stamp);
   }
 }
 
 void site_found(Pe& pe, const Message& message, const Key& key, int where) {
-  if (Locations* locations = pe.service<Collections>().locations_for(message)) {
+  if (Locations* locations = pe.collections->locations_for(message)) {
     locations->record_hint(key, where);
   }
 }
@@ -43,23 +43,24 @@ Locations::Locations(Pe& pe, std::uint64_t id, std::unique_ptr<Placement> placem
                      std::size_t cache_size)
     : id(id),
       placement(std::move(placement)),
-      scale_(this->placement->scale),
+      directory(this->placement->formula, cache_size),
       pe_(pe),
       cache_size_(cache_size) {}
 
-void Locations::scatter() {
-  if (std::exchange(scattered_, true)) return;
-  for (const Collection* member : members) member->close_sending_shortcut();
+[[gnu::noinline]] int Locations::look_up(const Key& key) {
+  const int pe = best_guess(key);
+  directory.remember(key.code(), pe);
+  return pe;
 }
 
-int Locations::look_up(const Key& key) const {
+int Locations::best_guess(const Key& key) const {
   const int home = home_of(key);
   if (home == pe_.rank) {
-    const auto record = away_.find(key);
+    const auto record = away_.empty() ? away_.end() : away_.find(key);
     return record == away_.end() || record->second.pe == kInFlight ? home : record->second.pe;
   }
-  if (guests_.contains(key)) return pe_.rank;
-  const auto hint = hints_.find(key);
+  if (!guests_.empty() && guests_.contains(key)) return pe_.rank;
+  const auto hint = hints_.empty() ? hints_.end() : hints_.find(key);
   return hint == hints_.end() ? home : hint->second;
 }
 
@@ -72,12 +73,13 @@ bool Locations::is_unclaimed(const Key& key) const {
 }
 
 std::uint64_t Locations::depart(const Key& key) {
-  scatter();
+  directory.forget(key.code());
   if (const auto guest = guests_.find(key); guest != guests_.end()) {
     const std::uint64_t stamp = guest->second;
     guests_.erase(guest);
     return stamp + 1;
   }
+  invariant(!kCheckInvariants || is_unclaimed(key), "a site leaves from its home or as a guest");
   away_[key] = {++clock_, kInFlight};
   return clock_ + 1;
 }
@@ -85,7 +87,8 @@ std::uint64_t Locations::depart(const Key& key) {
 [[gnu::noinline]] void Locations::arrive_from_afar(const Key& key, std::uint64_t stamp) {
   const int home = home_of(key);
   if (home == pe_.rank) return record_end(key, stamp);
-  scatter();
+  directory.forget(key.code());
+  invariant(stamp > 1, "a site away from its home has left it");
   guests_[key] = stamp;
   post<&site_moved>(pe_, home, {.target = id}, key, stamp, pe_.rank);
 }
@@ -98,12 +101,12 @@ void Locations::renew(const Key& key) {
 void Locations::reclaim(const Key& key) {
   const int home = home_of(key);
   if (home == pe_.rank || !guests_.try_emplace(key, 1).second) return;
-  scatter();
+  directory.forget(key.code());
   post<&site_reclaimed>(pe_, home, {.target = id}, key, pe_.rank);
 }
 
 void Locations::record_reclaimed(const Key& key, int pe) {
-  scatter();
+  directory.forget(key.code());
   away_[key] = {1, pe};
 }
 
@@ -117,12 +120,14 @@ void Locations::vacate(const Key& key) {
   if (guest == guests_.end() || site_is_here(key)) return;
   post<&site_ended>(pe_, home_of(key), {.target = id}, key, guest->second);
   guests_.erase(guest);
+  directory.forget(key.code());
 }
 
 void Locations::record_move(const Key& key, std::uint64_t stamp, int pe) {
   const auto record = away_.find(key);
   if (record == away_.end() || stamp <= record->second.stamp) return;
   record->second = {stamp, pe};
+  directory.forget(key.code());
   release_held(key);
 }
 
@@ -130,16 +135,20 @@ void Locations::record_end(const Key& key, std::uint64_t stamp) {
   if (on_loss != nullptr) pe_.scheduler.eventually(*on_loss);
   clock_ = std::max(clock_, stamp);
   away_.erase(key);
+  directory.forget(key.code());
   release_held(key);
 }
 
 void Locations::record_hint(const Key& key, int pe) {
   if (pe == home_of(key)) {
-    hints_.erase(key);
+    if (hints_.erase(key) != 0) directory.forget(key.code());
     return;
   }
-  if (hints_.size() >= cache_size_) hints_.clear();
-  scatter();
+  if (hints_.size() >= cache_size_) {
+    hints_.clear();
+    directory.forget_all();
+  }
+  directory.forget(key.code());
   hints_[key] = pe;
 }
 
@@ -147,7 +156,7 @@ void Locations::redirect(const Message& message, Forwarding forwarding) {
   int next = home_of(forwarding.key);
   bool in_flight = false;
   if (forwarding.origin == Forwarding::kNoOrigin) forwarding.origin = message.from;
-  pe_.scheduler.push_back_on(forwarding.origin);
+  pe_.outbox.push_back_on(forwarding.origin);
   if (next == pe_.rank) {
     const auto record = away_.find(forwarding.key);
     const bool knows_better = record != away_.end() && record->second.pe != kInFlight &&
@@ -161,31 +170,25 @@ void Locations::redirect(const Message& message, Forwarding forwarding) {
   }
   const Head head(forwarding);
   Message onward = message;
+  onward.index = 0;
+  onward.target = forwarding.collection;
   onward.head = head.bytes();
-  if (next != pe_.rank) return pe_.scheduler.send(next, onward);
-  if (in_flight)
-    return pe_.port.charge(awaiting_arrival_[forwarding.key].emplace_back(onward).footprint());
-  pe_.port.charge_held(held_[forwarding.key].emplace_back(onward).footprint());
+  if (next != pe_.rank) return pe_.outbox.send(next, onward);
+  if (in_flight) return awaiting_arrival_[forwarding.key].keep(pe_, onward);
+  held_[forwarding.key].keep(pe_, onward, WaitsFor::program);
 }
 
 void Locations::release_awaiting_arrival() {
-  while (!awaiting_arrival_.empty()) release_held(Key(awaiting_arrival_.begin()->first));
+  for (auto& [key, store] : std::exchange(awaiting_arrival_, {})) store.release(pe_);
 }
 
 [[gnu::noinline]] void Locations::release_held(const Key& key) {
-  const auto release = [&](auto& waiting, void (Port::*refund)(std::uint64_t)) {
-    if (waiting.empty()) return;
-    const auto found = waiting.find(key);
-    if (found == waiting.end()) return;
-    const std::vector<OwnedMessage> letters = std::move(found->second);
-    waiting.erase(found);
-    for (const OwnedMessage& letter : letters) {
-      (pe_.port.*refund)(letter.footprint());
-      pe_.scheduler.send(pe_.rank, letter.message());
-    }
-  };
-  release(held_, &Port::refund_held);
-  release(awaiting_arrival_, &Port::refund);
+  for (auto* stores : {&held_, &awaiting_arrival_}) {
+    const auto found = stores->empty() ? stores->end() : stores->find(key);
+    if (found == stores->end()) continue;
+    found->second.release(pe_);
+    stores->erase(found);
+  }
 }
 
 void Locations::correct_sender(const Forwarding& forwarding) {
@@ -202,11 +205,13 @@ void Locations::correct_sender(const Forwarding& forwarding) {
 std::vector<OwnedMessage> Locations::take_held(std::uint64_t collection) {
   release_awaiting_arrival();
   std::vector<OwnedMessage> taken;
-  for (auto& [key, letters] : held_) {
-    for (OwnedMessage& letter : std::exchange(letters, {})) {
-      const bool wanted = letter.message().target == collection;
-      if (wanted) pe_.port.refund_held(letter.footprint());
-      (wanted ? taken : letters).push_back(std::move(letter));
+  for (auto& [key, store] : held_) {
+    for (OwnedMessage& each : store.take()) {
+      if (each.message().target == collection) {
+        taken.push_back(std::move(each));
+      } else {
+        store.keep(pe_, each.message(), WaitsFor::program);
+      }
     }
   }
   return taken;
@@ -214,8 +219,8 @@ std::vector<OwnedMessage> Locations::take_held(std::uint64_t collection) {
 
 void Locations::report(const Collection& collection, std::vector<std::string>& lines) const {
   std::map<std::pair<Key, HandlerId>, std::size_t> counts;
-  for (const auto& [key, letters] : held_) {
-    for (const OwnedMessage& letter : letters) {
+  for (const auto& [key, store] : held_) {
+    for (const OwnedMessage& letter : store.messages()) {
       if (letter.message().target == collection.id) ++counts[{key, letter.message().handler}];
     }
   }

@@ -14,6 +14,8 @@
 #include <vector>
 
 #include "amulet/runtime/messages/key.hpp"
+#include "amulet/runtime/messages/message_store.hpp"
+#include "amulet/runtime/objects/directory.hpp"
 #include "amulet/runtime/objects/forwarding.hpp"
 #include "amulet/runtime/objects/placement.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
@@ -26,13 +28,14 @@ class Locations {
  public:
   Locations(Pe& pe, std::uint64_t id, std::unique_ptr<Placement> placement, std::size_t cache_size);
 
-  int home_of(const Key& key) const {
-    __extension__ using Wide = unsigned __int128;
-    return scale_ != 0 ? static_cast<int>((Wide{key.number()} * scale_) >> 64)
-                       : placement->home_of(key);
-  }
+  int home_of(const Key& key) const { return placement->home_of(key); }
+
   /// The best guess.
-  int where(const Key& key) const { return scattered_ ? look_up(key) : home_of(key); }
+  [[gnu::always_inline]] int where(const Key& key) {
+    const int pe = directory.find(key.code());
+    return pe != Directory::kUnknown ? pe : look_up(key);
+  }
+
   bool site_is_here(const Key& key) const;
   /// Whether this PE is the home, and knows of no site elsewhere.
   bool is_unclaimed(const Key& key) const;
@@ -68,7 +71,7 @@ class Locations {
   void record_end(const Key& key, std::uint64_t stamp);
   void record_hint(const Key& key, int pe);
 
-  const boost::unordered_flat_map<Key, std::vector<OwnedMessage>>& held() const { return held_; }
+  const boost::unordered_flat_map<Key, MessageStore>& held() const { return held_; }
   /// Routes afresh the messages that wait for sites in flight, for when the members change.
   void release_awaiting_arrival();
   /// Removes and returns the held messages for one member.
@@ -78,6 +81,7 @@ class Locations {
   /// That of the first collection.
   const std::uint64_t id;
   const std::unique_ptr<Placement> placement;
+  Directory directory;  ///< Told of each change to `away_`, `guests_` and `hints_`.
   std::vector<Collection*> members;
   /// If set, it is run eventually after an object whose home is this PE may have ended.
   Deferred* on_loss = nullptr;
@@ -90,21 +94,19 @@ class Locations {
     int pe;
   };
 
-  void scatter();
   void arrive_from_afar(const Key& key, std::uint64_t stamp);
   void see_off_guest(const Key& key);
-  int look_up(const Key& key) const;
+  int look_up(const Key& key);
+  int best_guess(const Key& key) const;
   void release_held(const Key& key);
 
-  std::uint64_t scale_;
-  bool scattered_ = false;  ///< Whether any of the three tables below has ever been used.
   Pe& pe_;
   boost::unordered_flat_map<Key, Record> away_;           ///< Sites whose home is here.
   boost::unordered_flat_map<Key, std::uint64_t> guests_;  ///< Stamps of others' sites here.
   boost::unordered_flat_map<Key, int> hints_;
-  boost::unordered_flat_map<Key, std::vector<OwnedMessage>> held_;  ///< Until an insert.
-  /// Until word of a site in flight. They need no help from the program, and so are backlog.
-  boost::unordered_flat_map<Key, std::vector<OwnedMessage>> awaiting_arrival_;
+  boost::unordered_flat_map<Key, MessageStore> held_;  ///< Until an insert.
+  /// Until word of a site in flight.
+  boost::unordered_flat_map<Key, MessageStore> awaiting_arrival_;
   std::size_t cache_size_;
   std::uint64_t clock_ = 0;  ///< No site that has come home or ended had a higher stamp.
   Forwarding last_corrected_;

@@ -55,7 +55,7 @@ void run_hook(Object& object, void (*hook)(Object&)) {
 /// The first collection is the message's target, and `others` are those bound to it.
 void site_arrives(Pe& pe, const Message& message, const Key& key, std::uint64_t stamp,
                   const std::vector<std::uint64_t>& others, const Reply& landed) {
-  auto& all = pe.service<Collections>();
+  auto& all = *pe.collections;
   boost::container::small_vector<Collection*, 4> collections{all.collection_for(message)};
   if (collections.front() == nullptr) return;
   for (const std::uint64_t id : others) {
@@ -204,8 +204,7 @@ Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key
   if (to == Extras::kStay) return;
   // With nowhere else to go, +chaos still packs and unpacks.
   Pe& pe = collection_of(*site.front()).pe;
-  if (to != pe.rank || (pe.num_pes == 1 && pe.scheduler.chaos() && !asked))
-    send_site(site, key, to, {});
+  if (to != pe.rank || (pe.num_pes == 1 && pe.queue.chaos && !asked)) send_site(site, key, to, {});
 }
 
 Mobility mobility_of(const Object& object) {
@@ -231,9 +230,9 @@ void withdraw_advice(Object& object) {
   if (advice_for(&object) != Extras::kStay) object.rare->pending_move = Extras::kStay;
 }
 
-void ForcedMigrations::ended(const Context& context) {
+void ForcedMigrations::ended(const Context& context, Ticks /*time*/) {
   constexpr std::uint32_t kOdds = 8;
-  Random& random = *pe_.scheduler.chaos();
+  Random& random = *pe_.queue.chaos;
   if (context.actor == nullptr || !random.one_in(kOdds)) return;
   auto& object = static_cast<Object&>(*context.actor);
   if (mobility_of(object) != Mobility::fixed && advice_for(&object) == Extras::kStay) {

@@ -39,10 +39,10 @@ Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key
 /// +chaos: now and then, an element that has just run is sent somewhere else.
 class ForcedMigrations final : public Service, Observer {
  public:
-  explicit ForcedMigrations(Pe& pe) : pe_(pe) { pe.scheduler.observe(*this); }
+  explicit ForcedMigrations(Pe& pe) : pe_(pe) { pe.scheduler.observe(*this, kEnds); }
 
  private:
-  void ended(const Context& context) override;
+  void ended(const Context& context, Ticks time) override;
 
   Pe& pe_;
 };

@@ -16,7 +16,7 @@ namespace {
 /// The nursery whose object under construction holds `address`, if any.
 ObjectBuilder* builder_around(const void* address) {
   if (current_pe == nullptr) return nullptr;
-  ObjectBuilder* builder = current_pe->service<Collections>().builder;
+  ObjectBuilder* builder = current_pe->collections->builder;
   return builder != nullptr && builder->holds(address) ? builder : nullptr;
 }
 

@@ -9,7 +9,6 @@
 
 #include "amulet/pup/pup.hpp"
 #include "amulet/runtime/machine/small_pool.hpp"
-#include "amulet/runtime/messages/key.hpp"
 #include "amulet/runtime/tasks/activity.hpp"
 
 namespace amulet::detail {
@@ -91,9 +90,7 @@ struct Object : Actor {
     return *owner;
   }
 
-  std::uint32_t slot = 0;  ///< Among its collection's residents.
   Identity* owner = nullptr;
-  Key key;
   CollectivePosition position;
   Extras* rare = nullptr;
 };

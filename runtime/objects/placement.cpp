@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 #include <cmath>
 #include <utility>
 
@@ -14,6 +15,11 @@ namespace amulet::detail {
 namespace {
 
 __extension__ using Wide = unsigned __int128;
+
+/// Unlike a key's code, this stays the same in every build, so a restored element's home does too.
+std::uint64_t placement_hash(const Key& key) {
+  return key.is_number() ? 2 * key.number() : hash_bytes(key.bytes());
+}
 
 /// Puts a shape's elements in some order, and gives each PE an equal stretch of it.
 class Stretches : public Placement {
@@ -51,8 +57,8 @@ class Stretches : public Placement {
 class Line final : public Stretches {
  public:
   Line(const Shape& shape, int num_pes) : Stretches(shape, num_pes) {
-    if (pes_ < count_) scale = static_cast<std::uint64_t>((Wide{pes_} << 64) / count_) + 1;
-    is_identity = pes_ == count_;
+    if (count_ != 0)
+      formula.scale = static_cast<std::uint64_t>(((Wide{pes_} << 63) + count_ - 1) / count_);
   }
 
  private:
@@ -145,7 +151,7 @@ class Curve final : public Stretches {
   /// `take_upper(side, lower_volume)` picks a half, with `side` already cut to the lower one.
   template <class Choice>
   std::uint64_t walk(Choice take_upper) const {
-    std::vector<Side> box;
+    boost::container::small_vector<Side, 4> box;
     std::uint64_t stride = count_;
     for (const std::uint64_t extent : extents_) box.push_back({0, extent, stride /= extent});
     std::uint64_t key = 0;
@@ -186,10 +192,14 @@ class Curve final : public Stretches {
 
 class Strided final : public Placement {
  public:
-  Strided(int stride, int num_pes) : stride_(stride), period_(num_pes / stride) {}
+  Strided(int stride, int num_pes) : stride_(stride), period_(num_pes / stride) {
+    formula.period = period_;
+    formula.stride = stride;
+  }
 
   int home_of(const Key& key) const override {
-    return static_cast<int>((key.is_number() ? key.number() : hash_value(key)) % period_) * stride_;
+    return static_cast<int>((key.is_number() ? key.number() : placement_hash(key)) % period_) *
+           stride_;
   }
 
   std::vector<std::uint64_t> share_of(int pe, std::uint64_t count) const override {
@@ -209,7 +219,7 @@ class Hashed final : public Placement {
   explicit Hashed(int num_pes) : pes_(num_pes) {}
 
   int home_of(const Key& key) const override {
-    const std::uint64_t code = hash_value(key);
+    const std::uint64_t code = placement_hash(key);
     return static_cast<int>(hash_bytes(std::as_bytes(std::span(&code, 1))) % pes_);
   }
 

@@ -36,6 +36,13 @@ struct MapSpec {
   std::vector<std::byte> value{};  ///< The user's map, packed.
 };
 
+/// The two maps that are cheaper to compute than to look up. They apply to keys that are numbers.
+struct HomeFormula {
+  std::uint64_t scale = 0;   ///< If not 0, the home is the number times this, over 2^63.
+  std::uint64_t period = 0;  ///< Else if not 0, it is the number modulo this, times `stride`.
+  int stride = 1;
+};
+
 class Placement {
  public:
   virtual ~Placement() = default;
@@ -44,10 +51,7 @@ class Placement {
   /// The keys of a dense shape of `count` elements whose home is `pe`.
   virtual std::vector<std::uint64_t> share_of(int pe, std::uint64_t count) const;
 
-  /// If not 0, a key's home is the high word of its number times this.
-  std::uint64_t scale = 0;
-  /// Whether each key of the shape is its own home.
-  bool is_identity = false;
+  HomeFormula formula;
 };
 
 /// Throws if the map cannot place such an array.

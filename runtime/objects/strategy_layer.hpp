@@ -46,12 +46,15 @@ class StrategyLayer {
 struct StrategyRoutes final : Service {
   explicit StrategyRoutes(Pe& /*pe*/) {}
 
+  Route for_method(HandlerId method) const {
+    return by_method.empty() ? Route() : by_method[method];
+  }
   Route choose(const Handling& handling, const Handler& method) const {
-    return handling.route || by_method.empty() ? handling.route : by_method[method.id];
+    return handling.route ? handling.route : for_method(method.id);
   }
 
   StrategyLayer* strategies = nullptr;
-  /// By handler, if any strategy is attached to a method. Sending shortcuts are then forbidden.
+  /// By handler, if any strategy is attached to a method. The outbox must then be careful.
   std::vector<Route> by_method;
 };
 

@@ -8,10 +8,9 @@ namespace amulet::detail {
 
 class MessageLog final : public Service, Observer {
  public:
-  explicit MessageLog(Pe& pe) : pe_(pe) { pe.scheduler.observe(*this); }
+  explicit MessageLog(Pe& pe) : pe_(pe) { pe.scheduler.observe(*this, kMessages); }
 
  private:
-  bool watches_messages() const override { return true; }
   void sending(int pe, Message& message) override;
   void received(const Message& message) override;
 

@@ -1,27 +1,35 @@
 // The seam through which logging, tracing and load timing watch a PE.
 #pragma once
 
+#include <span>
+
 #include "amulet/runtime/machine/message.hpp"
-#include "amulet/runtime/tasks/activity.hpp"
+#include "amulet/runtime/machine/ticks.hpp"
+#include "amulet/runtime/messages/actor.hpp"
 
 namespace amulet::detail {
 
-/// A PE with no observer pays one predictable branch for each of these.
+/// An observer costs the calls that it asks for, and changes no message's path.
 class Observer {
  public:
+  /// Which calls it gets, as bits for `Scheduler::observe`.
+  enum Events : unsigned { kStarts = 1, kEnds = 2, kMessages = 4, kAddresses = 8 };
+
   virtual ~Observer() = default;
 
-  /// Users' code starts or resumes. Calls do not nest. A constructor has no actor until it ends.
+  /// kStarts: users' code starts or resumes. Calls do not nest. A constructor has no actor yet.
   virtual void began(const Context& /*context*/) {}
-  /// It has returned or suspended. Its object is still here.
-  virtual void ended(const Context& /*context*/) {}
+  /// kEnds: that code has returned or suspended, after `time`. Its object is still here.
+  virtual void ended(const Context& /*context*/, Ticks /*time*/) {}
 
-  /// Whether to call the two below, which takes every send off the fast path.
-  virtual bool watches_messages() const { return false; }
-  /// May set `message.mark`. The body has its size, but perhaps not yet its bytes.
+  /// kMessages: may set `message.mark`. The body has its size, but perhaps not yet its bytes.
   virtual void sending(int /*pe*/, Message& /*message*/) {}
-  /// Its handler is about to run.
+  /// kMessages: the message's handler is about to run.
   virtual void received(const Message& /*message*/) {}
+
+  /// kAddresses: whatever is running sends `bytes` to each of these members, by whichever strategy.
+  virtual void addressed(std::uint64_t /*collection*/, std::span<const Key> /*keys*/,
+                         std::size_t /*bytes*/) {}
 };
 
 }  // namespace amulet::detail

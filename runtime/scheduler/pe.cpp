@@ -21,14 +21,17 @@ Pe::Pe(int rank, Process& process, Transport& transport)
       num_pes(process.topology.num_pes()),
       process(process),
       transport(transport),
-      port(rank, process.topology, transport, process.settings.buffer_limit),
+      queue(rank, process.settings.chaos),
+      port(queue.own, process.topology, transport),
+      outbox(*this, port, queue),
       scheduler(*this) {}
 
 Pe::~Pe() {
   current_pe = this;
   port.close();
   scheduler.halt();
-  scheduler.abandon_activities();
+  scheduler.abandon_work();
+  outbox.abandon_bursts();
   each_service([](Service& service) { service.close(); });
   for (; !order_.empty(); order_.pop_back()) {
     for (std::unique_ptr<Service>& service : services_) {

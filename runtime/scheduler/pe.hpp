@@ -1,4 +1,4 @@
-// A PE: its rank, its port and scheduler, and the services that the layers above hang on it.
+// A PE: its rank, its outbox and scheduler, and the services that the layers above hang on it.
 #pragma once
 
 #include <array>
@@ -19,11 +19,12 @@
 
 namespace amulet::detail {
 
+class Collections;
+
 struct SchedulerSettings {
   std::optional<std::uint64_t> chaos;
   std::uint64_t buffer_limit = std::uint64_t{8} << 30;
   std::uint64_t first_count = 0;  ///< Where message counters start.
-  bool bundles_expected = false;  ///< Pace methods from the start, not from the first bundle.
   /// Takes the job's output, on any of the first process's threads. Empty means stdout.
   std::function<void(std::string_view)> output;
 };
@@ -70,6 +71,9 @@ class Pe {
   ~Pe();
 
   const Topology& topology() const { return process.topology; }
+  bool shares_process_with(int pe) const {
+    return topology().process_of(pe) == topology().process_of(rank);
+  }
 
   template <class S>
   S& service() {
@@ -79,6 +83,12 @@ class Pe {
     }
     return add_service<S>();
   }
+  /// Null if it has not been built.
+  template <class S>
+  S* find_service() const {
+    return static_cast<S*>(services_[service_slot<S>].get());
+  }
+
   /// Builds `S` from this PE and `arguments`.
   template <class S, class... Arguments>
   [[gnu::noinline]] S& add_service(Arguments&&... arguments) {
@@ -95,7 +105,10 @@ class Pe {
   const int num_pes;
   Process& process;
   Transport& transport;
+  Collections* collections = nullptr;  ///< One of the services, which every send needs.
+  RunQueue queue;
   Port port;
+  Outbox outbox;
   Scheduler scheduler;
 
  private:

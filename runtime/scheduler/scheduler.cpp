@@ -1,15 +1,11 @@
 // One step of a PE: what it polls, and in which order it runs what it finds.
 #include "amulet/runtime/scheduler/scheduler.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <limits>
-#include <utility>
 
 #include "amulet/runtime/control/quiescence.hpp"
-#include "amulet/runtime/control/shutdown.hpp"
 #include "amulet/runtime/messages/post.hpp"
+#include "amulet/runtime/scheduler/dispatch.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
 
 namespace amulet::detail {
@@ -18,276 +14,218 @@ namespace {
 /// The same for each ring and for the PE's own queue. With more for rings, a reader under even
 /// traffic catches up with the writer and takes the lines that it is filling; with less, they fill.
 constexpr int kBatch = 128;
-constexpr int kPacketBatch = 8;
-constexpr int kReserveBatch = 8;
+constexpr int kSeedBatch = 8;
 /// A poll of MPI may cost a system call, so a PE with short work in hand skips this many.
 constexpr int kPollsToSkip = 7;
-constexpr std::uint32_t kStepsBeforeLazyChores = 256;
-/// Past this, a PE takes nothing more in, which pushes back on whoever sends to it.
-constexpr std::uint64_t kMostQueuedBytes = std::uint64_t{16} << 20;
-/// What a simulated PE is charged for running a method.
-constexpr Duration kModelledMethod{50};
+constexpr std::uint32_t kStepsBeforeLazyWork = 256;
+/// With this much of other PEs' messages in its run queue, a PE takes in only what is more urgent,
+/// which pushes back on whoever sends to it.
+constexpr std::uint64_t kMostReceivedBytes = std::uint64_t{16} << 20;
 
-void resume_requeued(Pe& /*pe*/, const Message& message) {
-  reinterpret_cast<Activity*>(message.target)->wake();  // NOLINT(performance-no-int-to-ptr)
+void resume_requeued(Pe& pe, const Message& message) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  pe.scheduler.make_ready(*reinterpret_cast<Activity*>(message.target));
 }
 
 }  // namespace
 
-Deferred::~Deferred() {
-  if (list_ != nullptr) std::ranges::replace(*list_, this, nullptr);
+Scheduler::Scheduler(Pe& pe)
+    : pe_(pe),
+      outbox_(pe.outbox),
+      queue_(pe.queue),
+      intake_(pe.port, pe.transport),
+      handlers_(all_handlers()),
+      simulated_(pe.process.simulated),
+      pacer_(handlers_.size(), ticks_per_nanosecond(), simulated_),
+      unusual_(queue_.chaos.has_value()),
+      most_received_bytes_(std::min(kMostReceivedBytes, pe.process.settings.buffer_limit / 4)) {
+  if (simulated_) pacer_.time_every_run();
 }
 
-Scheduler::Scheduler(Pe& pe) : pe_(pe), port_(pe.port), handlers_(all_handlers()) {
-  const SchedulerSettings& settings = pe.process.settings;
-  traffic = {settings.first_count, settings.first_count};
-  pacing_ = settings.bundles_expected;
-  if (settings.chaos) chaos_.emplace(*settings.chaos, pe.rank);
-  review_flags();
+void Scheduler::interrupt() {
+  must_listen_.store(true, std::memory_order_relaxed);
+  queue_.preempted.store(true, std::memory_order_relaxed);
 }
 
-void Scheduler::review_flags() {
-  watched_ = pacing_ || pe_.process.simulated || !observers_.empty();
-  careful_sends_ = eager_sends_ > 0 || !message_observers_.empty();
-  sending_shortcuts_closed_ = careful_sends_ || shortcuts_forbidden_;
-  detour_ = halted_ || chaos_ || (!queue_.empty() && queue_.best_priority() < 0);
-  shortcuts_closed_ = detour_ || !message_observers_.empty();
+Worker::Tick Scheduler::tick() {
+  interrupt();
+  if (!ticked_.exchange(true, std::memory_order_relaxed)) return Tick::stepping;
+  return pe_.port.push_out() ? Tick::pushed : Tick::stuck;
 }
 
-void Scheduler::observe(Observer& observer) {
-  observers_.push_back(&observer);
-  if (observer.watches_messages()) message_observers_.push_back(&observer);
-  review_flags();
+/// Takes control messages and urgent ones out of turn. A full run queue takes one message, if that
+/// is more urgent than any in it.
+void Scheduler::look_ahead(bool poll_transport) {
+  using record::Verdict;
+  if (poll_transport) intake_.receive_all();
+  intake_.look_ahead([&](const record::Unread& record) {
+    const bool full = is_full();
+    if (!full && (record.word & (record::kLong | record::kControl)) == 0) return Verdict::leave;
+    const Message message = record.read();
+    if (message.control) {
+      accept_unusual<Source::arrival>(record);
+      return Verdict::taken;
+    }
+    if (halted_ || message.priority >= (full ? queue_.best_priority() : 0)) return Verdict::leave;
+    queue_.push(message);
+    return full ? Verdict::taken_last : Verdict::taken;
+  });
 }
 
-void Scheduler::enqueue(const Message& message) {
-  std::uint64_t delay = 0;
-  if (chaos_) delay = chaos_->below(chaos_->one_in(8) ? 200 : 12);
-  const std::uint64_t bytes = queue_.push(message, delay);
-  review_flags();
-  port_.charge(bytes);
-}
-
-[[gnu::always_inline]] inline void Scheduler::run(const Message& message) {
-  const Handler* handler =
-      message.handler < handlers_.size() ? handlers_[message.handler] : nullptr;
-  if (handler == nullptr || handler->run == nullptr) [[unlikely]] {
-    throw Error(fmt::format("a message from PE {} names no known method", message.from));
+/// Called after whatever ended a batch early. It listens, and runs a batch of urgent work. Returns
+/// whether there was any.
+[[gnu::noinline]] bool Scheduler::attend() {
+  queue_.preempted.store(false, std::memory_order_relaxed);
+  const bool listens = must_listen_.load(std::memory_order_relaxed);
+  must_listen_.store(false, std::memory_order_relaxed);
+  ticked_.store(false, std::memory_order_relaxed);
+  if (halted_) return false;
+  look_ahead(listens);
+  if (!queue_.has_urgent()) return false;
+  // Coroutines that are ready would otherwise run after the first urgent message.
+  if (queue_.best_priority() < 0) {
+    while (Activity* activity = activities.pop_ready()) requeue(*activity);
   }
-  if (careful_sends_) [[unlikely]] {
-    if (std::exchange(idle_, false)) port_.trace({Tracepoint::Kind::busy});
-    for (Observer* observer : message_observers_) observer->received(message);
-  }
-  traffic.received += message.control ? 0 : 1;
-  priority_ = message.priority;
-  handler->run(pe_, message);
-  if (has_sequel_) run_sequel();
-}
-
-[[gnu::always_inline]] inline bool Scheduler::take_shortcut(const record::Unread& record) {
-  const HandlerId id = record::handler_in(record.word);
-  if (shortcuts_closed_ || !record.is_plain() || id >= handlers_.size()) return false;
-  const Handler& method = *handlers_[id];
-  std::uint64_t collection = 0;
-  std::memcpy(&collection, record.in + sizeof record.word, sizeof collection);
-  const Shortcut* shortcut = shortcuts.for_arrival(collection);
-  if (method.invoke == nullptr || shortcut == nullptr) return false;
-  Actor* actor = shortcut->find(record::index_in(record.word));
-  if (actor == nullptr) return false;
-  ++traffic.received;
-  priority_ = 0;
-  const bool unwatched =
-      !watched_ || (pacing_ && observers_.empty() && pacer_.habit_of(id).runs_untimed());
-  context_ = {actor, &method};
-  if (!unwatched) began();
-  method.invoke(*actor, {{record.in + record::kHeaderBytes,
-                          record::size_of(record.word) - record::kHeaderBytes}});
-  if (!unwatched) ended();
-  context_ = {};
-  if (has_sequel_ && method.kind != HandlerKind::store) run_sequel();
+  queue_.preempted.store(false, std::memory_order_relaxed);
+  run_levels(0);
+  if (queue_.has_urgent()) interrupt();
   return true;
 }
 
-[[gnu::noinline]] void Scheduler::accept_message(const Message& message) {
-  if ((detour_ || message.priority != 0) && !message.control) [[unlikely]] {
-    if (!halted_) enqueue(message);
-  } else {
-    run(message);
+bool Scheduler::poll() {
+  if (is_full() && !halted_) {
+    look_ahead(true);
+    return false;
   }
+  const auto prepare = [this](Bytes records) __attribute__((always_inline)) { prefetch(records); };
+  const auto accept = [this](const record::Unread& record) __attribute__((always_inline)) {
+    this->accept<Source::arrival>(record);
+    return !preempted();
+  };
+  const bool found = intake_.read_rings(kBatch, prepare, accept);
+  const bool has_short_work = found || !queue_.empty();
+  if (has_short_work && !intake_.holds_packet() && skipped_polls_++ < kPollsToSkip) return found;
+  skipped_polls_ = 0;
+  if (found && preempted()) attend();
+  // One packet, so that whatever it causes leaves before the next poll, which may be a system call.
+  return intake_.read_packet(kBatch, prepare, accept) || found;
 }
 
-/// It does not throw, so that the control messages behind this one in its bundle still run.
-[[gnu::always_inline]] inline void Scheduler::accept(const record::Unread& record) {
-  try {
-    if (take_shortcut(record)) return;
-    // Its later lines are in the sender's cache too, and these misses can overlap.
-    const std::size_t size = std::min(record::size_of(record.word), kPrefetchBytes);
-    for (std::size_t at = kCacheLine; at < size; at += kCacheLine)
-      __builtin_prefetch(record.in + at);
-    __builtin_prefetch(record.in + size);
-    accept_message(record);
-  } catch (...) {
-    unwound();
-  }
+bool Scheduler::run_own() {
+  RecordQueue& own = queue_.own;
+  if (own.empty()) return false;
+  prefetch(own.unread());
+  int left = kBatch;
+  do {
+    own.pop([this](const auto& next)
+                __attribute__((always_inline)) { accept<Source::arrival>(next); });
+  } while (--left != 0 && !own.empty() && !preempted());
+  return true;
 }
 
-void Scheduler::unwound() noexcept {
-  fail(std::current_exception());
-  running_ = nullptr;
-  context_ = {};
-}
-
-bool Scheduler::run_chores(std::vector<Deferred*>& list) {
-  // A chore may add to the list, and so move it.
-  for (std::size_t i = 0; i < list.size(); ++i) {
-    if (Deferred* deferred = std::exchange(list[i], nullptr)) {
-      deferred->list_ = nullptr;
-      deferred->run();
+/// Runs a batch from the levels of priority `limit` or less, for as long as nothing else comes
+/// first. Only the urgent ones come before `own`, and only they go on into the next level.
+bool Scheduler::run_levels(int limit) {
+  if (queue_.best() == nullptr || queue_.best_priority() > limit) return false;
+  const bool urgent = queue_.has_urgent();
+  const bool yields_to_own = queue_.best_priority() > 0;
+  prefetch(queue_.best()->unread());
+  int left = queue_.chaos ? 1 : kBatch;
+  do {
+    if (!queue_.best()->empty()) {
+      queue_.best()->pop([this](const auto& next)
+                             __attribute__((always_inline)) { accept<Source::level>(next); });
     }
-  }
-  const bool ran = !list.empty();
-  list.clear();
-  return ran;
+    queue_.drop_empty_levels();
+  } while (--left != 0 && queue_.best() != nullptr && !should_pause() &&
+           (urgent ? queue_.has_urgent() : !preempted() && queue_.best_priority() <= limit) &&
+           (!yields_to_own || queue_.own.empty()));
+  if (has_sequel_) run_sequel();
+  return true;
 }
 
-/// Chores come before each activity. Activities that keep waking each other go on next time.
+bool Scheduler::run_seeds() {
+  int count = 0;
+  while (count < kSeedBatch && seeds->run_one(std::min(queue_.best_priority(), 0))) {
+    ++count;
+    if (has_sequel_) run_sequel();
+    if (queue_.best() != nullptr || preempted()) break;
+    if (run_own() && preempted()) break;
+  }
+  return count != 0;
+}
+
+/// Deferred work comes before each activity. Activities that keep waking each other go on next
+/// time.
 void Scheduler::run_sequel() {
   for (int budget = kBatch; !halted_; --budget) {
-    if (!chores_.empty()) run_chores(chores_);
-    Activity* activity = first_ready_;
-    has_sequel_ = activity != nullptr;
-    if (activity == nullptr || budget == 0 || halted_) return;
-    first_ready_ = activity->next_ready_;
-    if (first_ready_ == nullptr) last_ready_ = &first_ready_;
-    priority_ = activity->priority_;
-    running_ = activity;
-    enter(activity->context_.actor, *activity->context_.method);
-    drive(activity->resume_point_);
-    running_ = nullptr;
+    if (!soon_.empty()) soon_.run();
+    has_sequel_ = activities.any_ready();
+    if (!has_sequel_ || budget == 0 || halted_) return;
+    Activity& activity = *activities.pop_ready();
+    priority_ = activity.priority();
+    activities.running = &activity;
+    enter(activity.context().actor, *activity.context().method);
+    activity.resume();
+    activities.running = nullptr;
     leave();
-    if (interrupted_) budget = 1;
+    if (preempted()) budget = 1;
   }
   has_sequel_ = false;
-}
-
-void Scheduler::began() {
-  if (std::exchange(idle_, false)) port_.trace({Tracepoint::Kind::busy});
-  if (pacing_) {
-    Pacer::Habit& habit = pacer_.habit_of(context_.method->id);
-    if (!habit.runs_untimed()) {
-      if (!habit.known_short()) {
-        port_.flush();
-        eager_sends_ = habit.sends_many ? 0 : Pacer::kEagerMessages;
-        review_flags();
-      }
-      pacer_.start_sample(pe_.transport.now(), traffic.sent);
-    }
-  }
-  for (Observer* observer : observers_) observer->began(context_);
-}
-
-void Scheduler::ended() {
-  if (pe_.process.simulated) pe_.transport.spend(kModelledMethod);
-  for (Observer* observer : observers_) observer->ended(context_);
-  if (!pacer_.timing()) return;
-  if (pacer_.end_sample(context_.method->id, pe_.transport.now(), traffic.sent)) {
-    interrupted_ = true;
-  }
-  eager_sends_ = 0;
-  review_flags();
-}
-
-bool Scheduler::poll() {
-  if (queue_.bytes() > kMostQueuedBytes && !halted_) return false;
-  const auto accept = [this](const record::Unread& record)
-                          __attribute__((always_inline)) { this->accept(record); };
-  bool found = port_.poll_rings(kBatch, accept);
-  const bool has_short_work = found || !port_.local().empty();
-  if (has_short_work && !interrupted_ && skipped_polls_++ < kPollsToSkip) return found;
-  skipped_polls_ = 0;
-  interrupted_ = false;
-  for (int count = 0; count < kPacketBatch && port_.poll_transport(accept); ++count) {
-    found = true;
-    // Whatever the packet caused leaves before the next poll, which may be a system call.
-    if (!detour_) break;
-  }
-  return found;
-}
-
-bool Scheduler::run_local() {
-  const auto accept = [this](const record::Unread& record)
-                          __attribute__((always_inline)) { this->accept(record); };
-  int count = 0;
-  while (count < kBatch && (!detour_ || chaos_ || halted_) && port_.local().pop(accept)) {
-    ++count;
-    if (interrupted_) break;
-  }
-  return count != 0;
-}
-
-bool Scheduler::run_queued(int limit, int most) {
-  int count = 0;
-  for (; count < most && !halted_ && !queue_.empty() && queue_.best_priority() <= limit; ++count) {
-    const auto letter = queue_.pop();
-    port_.refund(letter->footprint());
-    review_flags();
-    run(letter->message());
-  }
-  return count != 0;
-}
-
-bool Scheduler::run_reserve() {
-  int count = 0;
-  for (; count < kReserveBatch && !halted_ && !interrupted_; ++count) {
-    if (!seed_queue_->run_one(queue_.empty() ? 0 : std::min(queue_.best_priority(), 0))) break;
-    if (has_sequel_) run_sequel();
-    if (!queue_.empty()) return true;
-    if (!port_.local().empty()) run_local();
-  }
-  return count != 0;
 }
 
 bool Scheduler::ring_alarms() {
   const Duration now = pe_.transport.now();
   bool rang = false;
-  while (!alarms_.empty() && alarms_.begin()->first <= now) {
+  for (; !alarms_.empty() && alarms_.begin()->first <= now; rang = true) {
     Alarm& alarm = *alarms_.begin()->second;
     cancel(alarm);
-    ++traffic.sent;
-    ++traffic.received;
+    const InFlight counted(outbox_);  // So that a wave of quiescence sees that something happened.
     alarm.ring();
-    rang = true;
   }
   return rang;
 }
 
 bool Scheduler::work() {
-  bool worked = has_sequel_;
-  worked |= poll();
-  worked |= port_.push_spilled();
-  worked |= run_local();
-  if (has_sequel_) run_sequel();
-  if (halted_) return worked;
-  constexpr int kAnyPriority = std::numeric_limits<int>::max();
-  if (seed_queue_ != nullptr) worked |= run_reserve();
-  if (!queue_.empty()) worked |= run_queued(0, chaos_ ? 1 : kBatch);
-  if (!alarms_.empty()) worked |= ring_alarms();
-  if (!pushed_back_on_.empty()) worked |= relent();
-  if (!throttled_.empty()) worked |= release_throttled();
-  if (has_sequel_) {
+  bool worked = false;
+  // Whether ordinary work may go on. Each kind of it gets a batch, or one long method, in turn.
+  const auto clear = [&]() __attribute__((always_inline)) {
+    if (!preempted()) [[likely]] {
+      return true;
+    }
+    worked |= attend();
+    return halted_ || !queue_.has_urgent();
+  };
+  if (clear()) worked |= poll();
+  worked |= pe_.port.push_spilled();
+  if (clear()) worked |= run_own();
+  if (has_sequel_ && clear()) {
     run_sequel();
     worked = true;
   }
-  if (!worked && seed_queue_ != nullptr) {
-    worked = seed_queue_->run_one(queue_.empty() ? kAnyPriority : queue_.best_priority());
+  if (halted_) return run_levels(INT32_MAX) || worked;
+
+  if (seeds != nullptr && clear()) worked |= run_seeds();
+  if (queue_.best() != nullptr && clear()) worked |= run_levels(0);
+  if (!alarms_.empty()) worked |= ring_alarms();
+  worked |= outbox_.relieve();
+  if (has_sequel_ && (clear() || activities.any_ready())) {
+    run_sequel();
+    worked = true;
+  }
+  // What is less urgent than the default runs only when nothing else has.
+  if (!worked && seeds != nullptr) {
+    worked = seeds->run_one(queue_.best_priority());
     if (has_sequel_) run_sequel();
   }
-  if (!worked && !queue_.empty()) worked = run_queued(kAnyPriority, 1);
+  if (!worked) worked = run_levels(INT32_MAX);
+
   if (!lent.empty()) lent = {};
-  if (!lazy_chores_.empty() && (!worked || ++busy_steps_ % kStepsBeforeLazyChores == 0)) {
-    worked |= run_chores(lazy_chores_);
+  outbox_.expire_excuses();
+  if (!eventually_.empty() && (!worked || ++busy_steps_ % kStepsBeforeLazyWork == 0)) {
+    worked |= eventually_.run();
   }
-  if (!worked && !idle_chores_.empty() && throttled_.empty()) worked = run_chores(idle_chores_);
+  if (!worked && !when_idle_.empty() && !outbox_.has_throttled()) worked = when_idle_.run();
   return worked;
 }
 
@@ -296,17 +234,14 @@ Worker::State Scheduler::step() {
   bool worked = true;
   try {
     worked = work();
-    if (port_.has_open_bundles()) flush_if_due();
+    if (pe_.port.has_open_bundles()) outbox_.flush_if_due(!queue_.empty());
   } catch (...) {
     unwound();
   }
-  if (finished_) {
-    finished_ = false;
-    port_.flush();
-    if (!std::exchange(idle_, true)) port_.trace({Tracepoint::Kind::idle});
-    return State::done;
-  }
-  if (!worked && !std::exchange(idle_, true)) port_.trace({Tracepoint::Kind::idle});
+  const bool done = std::exchange(finished_, false);
+  if (done) pe_.port.flush();
+  if ((done || !worked) && !std::exchange(idle_, true)) pe_.port.trace({Tracepoint::Kind::idle});
+  if (done) return State::done;
   return worked ? State::busy : State::idle;
 }
 
@@ -328,47 +263,30 @@ void Scheduler::cancel(Alarm& alarm) {
 }
 
 void Scheduler::requeue(Activity& activity) {
-  send(pe_.rank, {.handler = handler_of<Raw<&resume_requeued>>.id,
-                  .target = reinterpret_cast<std::uintptr_t>(&activity),
-                  .priority = activity.priority_});
+  const Message front{.handler = handler_of<Raw<&resume_requeued>>.id,
+                      .target = reinterpret_cast<std::uintptr_t>(&activity),
+                      .priority = activity.priority()};
+  outbox_.send(pe_.rank, front);
 }
 
-std::vector<const Activity*> Scheduler::activities() const {
-  std::vector<const Activity*> oldest_first;
-  for (const Activity* each = activities_; each != nullptr; each = each->next_) {
-    oldest_first.push_back(each);
-  }
-  std::ranges::reverse(oldest_first);
-  return oldest_first;
+void Scheduler::run_later(int priority, Turn turn, std::function<void()> work) {
+  const std::uint64_t serial = later_.empty() ? 0 : later_.rbegin()->first + 1;
+  later_.emplace(serial, std::move(work));
+  InFlight(outbox_).pass_on();
+  queue_.push({.handler = handler_of<Raw<&run_stored>>.id,
+               .target = serial,
+               .priority = priority,
+               .from = pe_.rank},
+              turn);
 }
 
-void Scheduler::abandon_activities() {
-  while (activities_ != nullptr) {
-    delete activities_;
-    first_ready_ = nullptr;
-    last_ready_ = &first_ready_;
-  }
-}
-
-std::string Scheduler::name_of(const Context& context) const {
-  return context.actor == nullptr ? "main" : actors_->name_of(*context.actor);
-}
-
-void Scheduler::fail(const std::exception_ptr& error) noexcept {
-  std::string where;
-  if (context_.actor != nullptr) {
-    where = fmt::format(", {}, in {}", name_of(context_), context_.method->name());
-  } else if (context_.method != nullptr) {
-    where = fmt::format(", in {}", context_.method->name());
-  }
-  pe_.service<Shutdown>().request(
-      1, fmt::format("error on PE {}{}: {}", pe_.rank, where, explain(error)));
+void Scheduler::run_stored(Pe& pe, const Message& message) {
+  pe.scheduler.later_.extract(message.target).mapped()();
 }
 
 void Scheduler::halt() {
-  halted_ = true;
-  port_.lift_limit();
-  review_flags();
+  halted_ = unusual_ = true;
+  queue_.preempted.store(true, std::memory_order_relaxed);
 }
 
 }  // namespace amulet::detail

@@ -1,37 +1,25 @@
-// A PE's loop: it sends, polls, and runs one message or coroutine at a time.
+// A PE's loop: it polls, and runs one message or coroutine at a time.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <map>
-#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "amulet/runtime/machine/intake.hpp"
 #include "amulet/runtime/machine/machine.hpp"
-#include "amulet/runtime/machine/port.hpp"
-#include "amulet/runtime/machine/random.hpp"
+#include "amulet/runtime/messages/outbox.hpp"
+#include "amulet/runtime/messages/residents.hpp"
 #include "amulet/runtime/scheduler/alarm.hpp"
-#include "amulet/runtime/scheduler/observer.hpp"
+#include "amulet/runtime/scheduler/deferred.hpp"
 #include "amulet/runtime/scheduler/pacer.hpp"
-#include "amulet/runtime/scheduler/priority_queue.hpp"
-#include "amulet/runtime/scheduler/shortcut.hpp"
 #include "amulet/runtime/tasks/activity.hpp"
 
 namespace amulet::detail {
-
-/// Runtime work that must not run inside a method. Asking twice before it runs asks once.
-class Deferred {
- public:
-  virtual void run() = 0;
-
- protected:
-  ~Deferred();
-
- private:
-  friend class Scheduler;
-  std::vector<Deferred*>* list_ = nullptr;
-};
 
 /// What the scheduler needs of the layer that owns objects.
 class Actors {
@@ -43,22 +31,15 @@ class Actors {
   ~Actors() = default;
 };
 
-/// Work that runs only after the messages of its priority, and that other PEs may take.
+/// Chares yet to be constructed. They run only after the messages of their priority, so that other
+/// PEs have time to take them.
 class SeedQueue {
  public:
-  /// Runs one piece of priority `limit` or less. Returns whether there was one.
+  /// Runs one of priority `limit` or less. Returns whether there was one.
   virtual bool run_one(int limit) = 0;
 
  protected:
   ~SeedQueue() = default;
-};
-
-/// Totals for quiescence. Timers count as messages when they fire.
-struct Traffic {
-  std::uint64_t sent = 0;
-  std::uint64_t received = 0;
-
-  friend bool operator==(const Traffic&, const Traffic&) = default;
 };
 
 class Scheduler final : public Worker {
@@ -67,84 +48,87 @@ class Scheduler final : public Worker {
 
   State step() override;
   Duration rest() override;
+  Tick tick() override;
 
-  /// Room for a body of `size` bytes in the lane to `pe`, unless the message needs `send`.
-  /// It counts as sent from now, so whoever gives it up must call `abandon_opening`.
-  [[gnu::always_inline]] Opening open(int pe, const Message& front, std::size_t size) {
-    Lane& lane = port_.lane_to(pe);
-    const std::size_t offset = record::body_offset(front);
-    if (careful_sends_ || front.priority != 0 || offset + size > lane.largest) [[unlikely]] {
-      return open_observed(lane, front, size);
-    }
-    std::byte* out = port_.reserve(lane, offset + size);
-    ++traffic.sent;
-    if (offset != record::kHeaderBytes) {
-      return {out + offset, &lane, record::write_front(out, front, size)};
-    }
-    std::memcpy(out + sizeof(std::uint64_t), &front.target, sizeof front.target);
-    return {out + offset, &lane, record::word_of(offset + size, front.index, front.handler)};
-  }
-  /// Sends any message to any PE, this one too. It copies or shares the bytes, and runs nothing.
-  void send(int pe, const Message& message);
+  /// Runs a message's handler now: its method, if it is for a resident. For a message that came
+  /// inside another, and so has been counted.
+  void dispatch(const Message& message);
 
-  /// Bracket users' code.
-  void enter(Actor* actor, const Handler& method) {
-    context_ = {actor, &method};
-    if (watched_) [[unlikely]] {
-      began();
-    }
-  }
-  void leave() {
-    if (watched_) [[unlikely]] {
-      ended();
+  /// Runs `method` on one object.
+  [[gnu::always_inline]] void invoke(Actor& actor, const Handler& method, const Body& body) {
+    context_ = {&actor, &method};
+    if (pacer_.runs_untimed(method.id)) [[likely]] {
+      method.invoke(actor, body);
+    } else {
+      invoke_timed(body);
     }
     context_ = {};
   }
+
+  /// Bracket any other code of the user's.
+  [[gnu::always_inline]] void enter(Actor* actor, const Handler& method) {
+    context_ = {actor, &method};
+    timing_ = !pacer_.runs_untimed(method.id);
+    if (timing_) enter_timed();
+  }
+  [[gnu::always_inline]] void leave() {
+    if (timing_) leave_timed();
+    context_ = {};
+  }
+
+  /// Whether a handler that runs many methods should stop, because the PE has not listened for a
+  /// while. It then leaves the rest to `continue_later`.
+  bool should_pause() const { return must_listen_.load(std::memory_order_relaxed); }
+  /// Runs `rest` after any more urgent work, and before any other.
+  void continue_later(std::function<void()> rest) {
+    run_later(priority_, Turn::first, std::move(rest));
+  }
+  /// Runs `work` as it would a message.
+  void run_later(int priority, Turn turn, std::function<void()> work);
+
   const Handler& handler(HandlerId id) const { return *handlers_[id]; }
   const Context& context() const { return context_; }
-  /// For `Observer::began`: whether a coroutine goes on, as against a method starting.
-  bool resuming() const { return running_ != nullptr; }
+  /// Null unless a coroutine is running. In `Observer::began`, null unless one is resuming.
+  Activity* running() const { return activities.running; }
   /// Names the object whose constructor is running, once it has an address.
   void set_actor(Actor* actor) { context_.actor = actor; }
+  /// Of the message or coroutine that is running.
+  int priority() const { return priority_; }
   /// For work that no message carries: the priority that its coroutines will yield at.
   void set_priority(int priority) { priority_ = priority; }
   /// "Tile[3,5]", or "main".
   std::string name_of(const Context& context) const;
 
-  /// Runs `deferred` as soon as the present handler returns.
-  void soon(Deferred& deferred) {
-    enlist(deferred, chores_);
+  /// Runs `work` as soon as the present handler returns.
+  void soon(Deferred& work) {
+    soon_.add(work);
     has_sequel_ = true;
   }
-  /// Runs `deferred` when the PE is idle, or after a while if it never is.
-  void eventually(Deferred& deferred) { enlist(deferred, lazy_chores_); }
-  /// Runs `deferred` when the PE is idle and has no throttled producer, and no sooner.
-  void when_idle(Deferred& deferred) { enlist(deferred, idle_chores_); }
+  /// Runs `work` when the PE is idle, or after a while if it never is.
+  void eventually(Deferred& work) { eventually_.add(work); }
+  /// Runs `work` when the PE is idle and has no throttled producer, and no sooner.
+  void when_idle(Deferred& work) { when_idle_.add(work); }
 
   void set(Alarm& alarm, Duration deadline);
   void cancel(Alarm& alarm);
   bool has_alarms() const { return !alarms_.empty(); }
 
-  /// Wakes `activity` behind the messages that now wait at its priority.
+  /// Resumes `activity` as soon as the present handler returns.
+  void make_ready(Activity& activity) {
+    activities.push_ready(activity);
+    has_sequel_ = true;
+  }
+  /// Resumes `activity` behind the messages that now wait at its priority.
   void requeue(Activity& activity);
-  /// Wakes `activity` when the backlog is small.
-  void throttle(Activity& activity) { throttled_.push_back(&activity); }
-  /// Called after passing on a message from `origin`, whose own backlog does not show it. If such
-  /// messages pile up here, that PE's throttled producers wait until they have drained.
-  void push_back_on(int origin);
-  /// The handler of that, on the origin.
-  static void pushed_back(Pe& pe, const Message& message, int change);
-  std::vector<const Activity*> activities() const;
 
-  void observe(Observer& observer);
-  /// From now on every message to an object takes the general path, where it can be routed or
-  /// counted.
-  void forbid_sending_shortcuts();
-  bool sending_shortcuts_forbidden() const { return shortcuts_forbidden_; }
-  void set_actors(Actors& actors) { actors_ = &actors; }
-  void set_seed_queue(SeedQueue& reserve) { seed_queue_ = &reserve; }
-  /// Set under +chaos.
-  std::optional<Random>& chaos() { return chaos_; }
+  /// `events` is a set of Observer::Events.
+  void observe(Observer& observer, unsigned events);
+  /// Tells the observers that want to know who sends to whom.
+  void note_addressed(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) {
+    for (Observer* each : address_observers_) each->addressed(collection, keys, bytes);
+  }
+  /// The rate of the times that observers are given.
+  double ticks_per_nanosecond() const { return simulated_ ? 1 : detail::ticks_per_nanosecond(); }
 
   /// Ends the job, naming this PE and whatever was running.
   void fail(const std::exception_ptr& error) noexcept;
@@ -153,88 +137,94 @@ class Scheduler final : public Worker {
   bool halted() const { return halted_; }
   /// Makes `step` report that this PE is done, once.
   void finish() { finished_ = true; }
-  /// Destroys the frames that are still suspended.
-  void abandon_activities();
+  /// Destroys the suspended frames and the unfinished loops, when the job has ended.
+  void abandon_work() {
+    activities.abandon();
+    later_.clear();
+  }
 
-  Shortcuts shortcuts;
-  Traffic traffic;
+  ResidentsByAlias residents;
+  ActivityList activities;
+  Actors* actors = nullptr;
+  SeedQueue* seeds = nullptr;
   /// The large argument that the running method borrows, so that passing it on needs no copy.
   SharedBytes lent;
 
  private:
-  friend class Activity;
-  friend Room open_shortcut(std::uint64_t collection, std::uint64_t index,
-                            std::size_t size) noexcept;
-  friend Activity& suspend(std::coroutine_handle<> frame, const Waitable& reason);
-
-  [[gnu::always_inline]] static void enlist(Deferred& deferred, std::vector<Deferred*>& list) {
-    if (deferred.list_ != nullptr) return;
-    deferred.list_ = &list;
-    list.push_back(&deferred);
-  }
-  static bool run_chores(std::vector<Deferred*>& list);
-
+  // The step, in scheduler.cpp: which work comes next.
   bool work();
+  bool attend();
+  void look_ahead(bool poll_transport);
+  bool is_full() const { return queue_.received_bytes() > most_received_bytes_; }
   bool poll();
-  bool run_local();
-  bool run_queued(int limit, int most);
-  bool run_reserve();
-  bool ring_alarms();
-  bool release_throttled();
-  bool relent();
-  Opening open_observed(Lane& lane, Message front, std::size_t size);
-  void flush_if_due();
-  void accept(const record::Unread& record);
-  bool take_shortcut(const record::Unread& record);
-  void accept_message(const Message& message);
-  void enqueue(const Message& message);
-  void run(const Message& message);
+  bool run_own();
+  bool run_levels(int limit);
+  bool run_seeds();
   void run_sequel();
+  bool ring_alarms();
+  bool preempted() const { return queue_.preempted.load(std::memory_order_relaxed); }
+  void interrupt();
+
+  // One message, in dispatch.hpp and dispatch.cpp.
+  enum class Source : bool { arrival, level };
+  template <Source From>
+  void accept(const record::Unread& record);
+  template <Source From>
+  void accept(const Message& message);
+  template <Source From>
+  void accept_unusual(const record::Unread& record);
+  void run(const Message& message);
+  const Handler& run_handler(const Message& message);
+  void prefetch(Bytes records);
+  void notify_received(const Message& message);
   void unwound() noexcept;
-  void began();
-  void ended();
-  void review_flags();
+  void invoke_timed(const Body& body);
+  void enter_timed();
+  void leave_timed();
+  Ticks start_timing();
+  void end_timing(Ticks start, std::uint64_t sent_before);
+  void mark_busy();
 
   Pe& pe_;
-  Port& port_;
-  std::span<const Handler* const> handlers_;
+  Outbox& outbox_;
+  RunQueue& queue_;
+  Intake intake_;
+  const std::span<const Handler* const> handlers_;
+  const bool simulated_;
+  Pacer pacer_;
+
   Context context_;
-  int priority_ = 0;  ///< Of the message that is running.
-  bool watched_ = false;
-  bool careful_sends_ = false;
-  bool has_sequel_ = false;        ///< Chores or woken activities wait for the handler's end.
-  bool detour_ = false;            ///< Arrivals may not run in place.
-  bool shortcuts_closed_ = false;  ///< For arrivals.
-  bool sending_shortcuts_closed_ = false;
-  bool shortcuts_forbidden_ = false;
-  bool interrupted_ = false;
-  bool idle_ = false;  ///< As last traced. It is kept up only while messages are observed.
-  bool pacing_ = false;
+  int priority_ = 0;
+  bool has_sequel_ = false;  ///< Deferred work or woken activities wait for the handler's end.
+  /// The job is ending, or arrivals are shuffled or observed, so none simply runs where it lies.
+  bool unusual_ = false;
   bool halted_ = false;
   bool finished_ = false;
-  int eager_sends_ = 0;
+  bool idle_ = false;  ///< As last traced. It is kept up only while messages are observed.
+  std::atomic<bool> must_listen_{false};  ///< A long method or a tick has come since the PE did.
+  std::atomic<bool> ticked_{false};       ///< Only a tick has.
+
+  // Between `enter` and `leave`.
+  bool timing_ = false;
+  Ticks started_ = 0;
+  std::uint64_t sent_before_ = 0;
+
+  const std::uint64_t most_received_bytes_;
   int skipped_polls_ = 0;
   std::uint32_t busy_steps_ = 0;
 
-  Activity* running_ = nullptr;
-  Activity* activities_ = nullptr;
-  Activity* first_ready_ = nullptr;
-  Activity** last_ready_ = &first_ready_;
-  std::vector<Activity*> throttled_;
-  std::vector<int> pushed_back_on_;
-  int pushes_back_ = 0;  ///< From other PEs. It may dip under 0, as their messages overtake.
-  std::vector<Deferred*> chores_;
-  std::vector<Deferred*> lazy_chores_;
-  std::vector<Deferred*> idle_chores_;
-  PriorityQueue queue_;
+  DeferredList soon_;
+  DeferredList eventually_;
+  DeferredList when_idle_;
   Alarm::Agenda alarms_;
-  Pacer pacer_;
-  std::optional<Duration> bundles_opened_;
-  std::optional<Random> chaos_;
-  std::vector<Observer*> observers_;
+  std::map<std::uint64_t, std::function<void()>> later_;  ///< For `run_later`, by serial.
+
+  std::vector<Observer*> start_observers_;
+  std::vector<Observer*> end_observers_;
   std::vector<Observer*> message_observers_;
-  Actors* actors_ = nullptr;
-  SeedQueue* seed_queue_ = nullptr;
+  std::vector<Observer*> address_observers_;
+
+  static void run_stored(Pe& pe, const Message& message);
 };
 
 }  // namespace amulet::detail

@@ -8,29 +8,32 @@
 
 namespace amulet::detail {
 
+void Gate::open() {
+  is_open = true;
+  for (Activity* activity : std::exchange(waiting, {})) current_pe->outbox.throttle(*activity);
+}
+
 Activity::Activity() {
   Scheduler& scheduler = this_pe().scheduler;
-  context_ = scheduler.context_;
-  priority_ = scheduler.priority_;
+  context_ = scheduler.context();
+  priority_ = scheduler.priority();
   if (context_.actor != nullptr) ++context_.actor->pins;
-  next_ = std::exchange(scheduler.activities_, this);
-  if (next_ != nullptr) next_->previous_ = this;
+  scheduler.activities.add(*this);
 }
 
 Activity::~Activity() {
   Scheduler& scheduler = current_pe->scheduler;
-  (previous_ != nullptr ? previous_->next_ : scheduler.activities_) = next_;
-  if (next_ != nullptr) next_->previous_ = previous_;
+  scheduler.activities.remove(*this);
   if (context_.actor != nullptr && --context_.actor->pins == 0) {
-    scheduler.actors_->unpinned(*context_.actor);
+    scheduler.actors->unpinned(*context_.actor);
   }
 }
 
 void Activity::start(std::coroutine_handle<> frame) {
-  Scheduler& scheduler = current_pe->scheduler;
-  Activity* outer = std::exchange(scheduler.running_, this);
+  Activity*& running = current_pe->scheduler.activities.running;
+  Activity* outer = std::exchange(running, this);
   drive(frame);
-  scheduler.running_ = outer;
+  running = outer;
 }
 
 void Activity::end() noexcept {
@@ -48,14 +51,36 @@ void Activity::wake() {
   const auto* frame = static_cast<const std::byte*>(resume_point_.address());
 #pragma GCC unroll 8
   for (std::size_t at = 0; at < kPrefetchBytes; at += kCacheLine) __builtin_prefetch(frame + at);
-  Scheduler& scheduler = current_pe->scheduler;
-  next_ready_ = nullptr;
-  *std::exchange(scheduler.last_ready_, &next_ready_) = this;
-  scheduler.has_sequel_ = true;
+  current_pe->scheduler.make_ready(*this);
+}
+
+void ActivityList::add(Activity& activity) {
+  activity.next_ = std::exchange(newest_, &activity);
+  if (activity.next_ != nullptr) activity.next_->previous_ = &activity;
+}
+
+void ActivityList::remove(const Activity& activity) {
+  (activity.previous_ != nullptr ? activity.previous_->next_ : newest_) = activity.next_;
+  if (activity.next_ != nullptr) activity.next_->previous_ = activity.previous_;
+}
+
+std::vector<const Activity*> ActivityList::oldest_first() const {
+  std::vector<const Activity*> all;
+  for (const Activity* each = newest_; each != nullptr; each = each->next_) all.push_back(each);
+  std::ranges::reverse(all);
+  return all;
+}
+
+void ActivityList::abandon() {
+  while (newest_ != nullptr) {
+    delete newest_;
+    first_ready_ = nullptr;
+    last_ready_ = &first_ready_;
+  }
 }
 
 Activity& suspend(std::coroutine_handle<> frame, const Waitable& reason) {
-  Activity* activity = this_pe().scheduler.running_;
+  Activity* activity = this_pe().scheduler.running();
   if (activity == nullptr) throw Error("only an amulet::Task can wait for the runtime");
   activity->resume_point_ = frame;
   activity->waiting_on_ = &reason;

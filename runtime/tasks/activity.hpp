@@ -4,24 +4,15 @@
 #include <coroutine>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "amulet/runtime/machine/small_pool.hpp"
-#include "amulet/runtime/messages/handlers.hpp"
+#include "amulet/runtime/messages/actor.hpp"
 
 namespace amulet::detail {
-
-/// An object, as far as the scheduler knows it.
-struct Actor {
-  std::uint32_t pins = 0;  ///< Its live activities.
-};
-
-/// Whose code is running.
-struct Context {
-  Actor* actor = nullptr;           ///< Null in main.
-  const Handler* method = nullptr;  ///< Null between methods.
-};
 
 /// Where a frame that has just suspended asked to go on, if it could not jump there.
 inline constinit thread_local std::coroutine_handle<> next_frame;
@@ -54,6 +45,14 @@ class Waitable {
   ~Waitable() = default;
 };
 
+/// Holds back the producers that pass it, until it is opened.
+struct Gate {
+  void open();
+
+  std::vector<class Activity*> waiting;
+  bool is_open = false;
+};
+
 /// Owns its outermost frame. It pins the object that was running when it was made.
 class Activity : public Pooled {
  public:
@@ -69,11 +68,18 @@ class Activity : public Pooled {
   /// Resumes it soon after the method that is running now has returned or suspended.
   void wake();
 
+  /// For the scheduler: runs it until it next suspends, or ends.
+  void resume() const { drive(resume_point_); }
+
   const Context& context() const { return context_; }
+  int priority() const { return priority_; }
   const Waitable* waiting_on() const { return waiting_on_; }
 
+  /// If set, it has run far ahead in a stream of rounds, and its next `throttle` waits for that.
+  std::shared_ptr<Gate> gate;
+
  private:
-  friend class Scheduler;
+  friend class ActivityList;
   friend Activity& suspend(std::coroutine_handle<> frame, const Waitable& reason);
 
   /// Hands the result on. An exception ends the job.
@@ -86,6 +92,39 @@ class Activity : public Pooled {
   Activity* previous_ = nullptr;
   Activity* next_ = nullptr;
   int priority_ = 0;
+};
+
+/// A PE's live activities, and the queue of those that have been woken.
+class ActivityList {
+ public:
+  void add(Activity& activity);
+  void remove(const Activity& activity);
+  std::vector<const Activity*> oldest_first() const;
+  /// Destroys them all.
+  void abandon();
+
+  bool any_ready() const { return first_ready_ != nullptr; }
+
+  void push_ready(Activity& activity) {
+    activity.next_ready_ = nullptr;
+    *std::exchange(last_ready_, &activity.next_ready_) = &activity;
+  }
+
+  /// Null if there is none.
+  Activity* pop_ready() {
+    Activity* activity = first_ready_;
+    if (activity == nullptr) return nullptr;
+    first_ready_ = activity->next_ready_;
+    if (first_ready_ == nullptr) last_ready_ = &first_ready_;
+    return activity;
+  }
+
+  Activity* running = nullptr;
+
+ private:
+  Activity* newest_ = nullptr;
+  Activity* first_ready_ = nullptr;
+  Activity** last_ready_ = &first_ready_;
 };
 
 /// Notes where the running activity stops and why, and returns it for its waker to keep.

@@ -29,10 +29,13 @@ void Yield::await_suspend(std::coroutine_handle<> frame) const {
   this_pe().scheduler.requeue(suspend(frame, *this));
 }
 
-bool Throttle::await_ready() const { return !this_pe().port.pressed; }
+bool Throttle::await_ready() const { return !this_pe().outbox.pressed(); }
 
 void Throttle::await_suspend(std::coroutine_handle<> frame) const {
-  current_pe->scheduler.throttle(suspend(frame, *this));
+  Activity& activity = suspend(frame, *this);
+  const std::shared_ptr<Gate> gate = std::move(activity.gate);
+  if (gate && !gate->is_open) return gate->waiting.push_back(&activity);
+  current_pe->outbox.throttle(activity);
 }
 
 }  // namespace detail

@@ -62,7 +62,7 @@ Recorder::Recorder(Pe& pe, std::size_t most_events)
   recording_.events.reserve(most_events);
   prefer_huge_pages(recording_.events);
   figures_.wanted = true;
-  pe.scheduler.observe(*this);
+  pe.scheduler.observe(*this, kStarts | kEnds | kMessages);
   pe.port.tracer = this;
 }
 
@@ -136,13 +136,14 @@ inline void Recorder::change_to(State state, std::int64_t time) {
 
 void Recorder::began(const Context& context) {
   change_to(State::busy, now());
-  run_ = {.kind = pe_.scheduler.resuming() ? TraceEvent::Kind::resumption : TraceEvent::Kind::call,
+  run_ = {.kind = pe_.scheduler.running() != nullptr ? TraceEvent::Kind::resumption
+                                                     : TraceEvent::Kind::call,
           .name = context.method->id,
           .time = since_,
           .mark = std::exchange(arrived_mark_, 0)};
 }
 
-void Recorder::ended(const Context& context) {
+void Recorder::ended(const Context& context, Ticks /*time*/) {
   const auto* object = static_cast<const Object*>(context.actor);
   if (tracing() && object != nullptr && object->owner != nullptr && object->key.is_number()) {
     run_.collection = object->owner->id;
@@ -288,7 +289,7 @@ void Recorder::end_region(OpenRegion& region, std::int64_t time) {
 }
 
 void Recorder::name_objects() {
-  auto& collections = pe_.service<Collections>();
+  auto& collections = *pe_.collections;
   boost::unordered_flat_map<std::pair<std::uint64_t, std::uint64_t>, std::size_t> places;
   std::vector<std::string>& names = recording_.object_names;
   for (TraceEvent& event : recording_.events) {
@@ -315,7 +316,7 @@ Recording Recorder::take() {
     if (region.open) end_region(region, recording_.end);
   }
   recording_.peers = std::count(sent_to_.begin(), sent_to_.end(), true);
-  recording_.queue_high_water = pe_.port.high_water();
+  recording_.queue_high_water = pe_.outbox.high_water();
   thin_balancings();
   recording_.strategies = figures_.strategies;
   recording_.balancings = figures_.balancings;
@@ -330,14 +331,16 @@ Recording Recorder::take() {
 }  // namespace detail
 
 Region::Region(std::string_view name)
-    : tracer_(detail::current_pe == nullptr ? nullptr : detail::current_pe->port.tracer) {
-  if (tracer_ != nullptr) slot_ = static_cast<detail::Recorder*>(tracer_)->open_region(name);
+    : recorder_(detail::current_pe == nullptr
+                    ? nullptr
+                    : detail::current_pe->find_service<detail::Recorder>()) {
+  if (recorder_ != nullptr) slot_ = recorder_->open_region(name);
 }
 
 void Region::close() {
   // A frame that never finished is destroyed after the recording has been taken.
-  if (detail::current_pe == nullptr || detail::current_pe->port.tracer != tracer_) return;
-  static_cast<detail::Recorder*>(tracer_)->close_region(slot_);
+  if (detail::current_pe == nullptr || detail::current_pe->port.tracer != recorder_) return;
+  recorder_->close_region(slot_);
 }
 
 }  // namespace amulet

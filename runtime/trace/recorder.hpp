@@ -35,8 +35,7 @@ class Recorder final : public Service, public Tracer, Observer {
   };
 
   void began(const Context& context) override;
-  void ended(const Context& context) override;
-  bool watches_messages() const override { return true; }
+  void ended(const Context& context, Ticks time) override;
   void sending(int pe, Message& message) override;
   void received(const Message& message) override;
   void trace(const Tracepoint& point) override;

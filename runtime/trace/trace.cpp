@@ -99,7 +99,7 @@ class Tracing final : public Extension {
                                                   std::span<const std::unique_ptr<Pe>> pes) {
     std::vector<Recording> recordings;
     for (const std::unique_ptr<Pe>& pe : pes) {
-      recordings.push_back(static_cast<Recorder*>(pe->port.tracer)->take());
+      recordings.push_back(pe->find_service<Recorder>()->take());
     }
     const bool first = machine.first_pe() == 0;
     for (auto& bytes : machine.gather(first ? std::vector<std::byte>() : pack(recordings))) {

@@ -5,10 +5,12 @@
 #include <memory>
 #include <string_view>
 
-#include "amulet/runtime/machine/tracepoint.hpp"
 #include "amulet/runtime/scheduler/extension.hpp"
 
 namespace amulet {
+namespace detail {
+class Recorder;
+}
 
 /// Times its own scope under `name`, for +stats, +trace and +report. It may span a `co_await`, and
 /// then the wait counts too. Without those flags, or outside a job, it does nothing.
@@ -16,7 +18,7 @@ class Region {
  public:
   [[nodiscard]] explicit Region(std::string_view name);
   ~Region() {
-    if (tracer_ != nullptr) close();
+    if (recorder_ != nullptr) close();
   }
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;
@@ -24,7 +26,7 @@ class Region {
  private:
   void close();
 
-  detail::Tracer* tracer_;
+  detail::Recorder* recorder_;
   std::size_t slot_ = 0;
 };
 

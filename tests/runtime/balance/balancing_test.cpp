@@ -292,11 +292,10 @@ TEST_CASE("hierarchical levels skewed loads across groups of unequal size and sp
 /// Counts the bytes that balancings bring to its PE.
 class Eavesdropper : public Branch<Eavesdropper>, detail::Observer {
  public:
-  Eavesdropper() { detail::this_pe().scheduler.observe(*this); }
+  Eavesdropper() { detail::this_pe().scheduler.observe(*this, kMessages); }
   std::size_t take_count() { return std::exchange(bytes_, 0); }
 
  private:
-  bool watches_messages() const override { return true; }
   void received(const detail::Message& message) override {
     const std::string name = detail::handler_with_id(message.handler).name();
     if (name.find("Balancing") != std::string::npos) bytes_ += message.size();

@@ -20,7 +20,7 @@ class Meter final : public detail::Extension, detail::Observer {
 
   void equip(detail::Pe& pe) override {
     pes_.resize(pe.num_pes);
-    pe.scheduler.observe(*this);
+    pe.scheduler.observe(*this, kMessages);
   }
   Reading read_and_reset() {
     Reading total;
@@ -33,7 +33,6 @@ class Meter final : public detail::Extension, detail::Observer {
   }
 
  private:
-  bool watches_messages() const override { return true; }
   void sending(int to, detail::Message& message) override {
     if (detail::current_pe == nullptr || message.control || to == my_pe()) return;
     Reading& own = pes_[my_pe()];

@@ -63,7 +63,7 @@ TEST_CASE("a bundle's records are read up to a malformed one, which is refused" 
       {{~std::uint64_t{0}}, 64, "it claims 262143 bytes, where 64 are left"},
       {{static_cast<std::uint64_t>(-16)}, 64, "it claims 262128 bytes"},
       {{16}, 7, "where 7 are left"},
-      {{16 | record::kWrap}, 16, "it has unknown flags"},
+      {{16 | record::kMarker}, 16, "it has unknown flags"},
       {{24 | record::kLong}, 32, "its header is cut short"},
       {{48 | record::kLong, 0, std::uint64_t{17} << 32}, 48, "its head runs past its end"},
       {{48 | record::kLong, 0, ~std::uint64_t{0}}, 48, "its head runs past its end"},
@@ -75,13 +75,17 @@ TEST_CASE("a bundle's records are read up to a malformed one, which is refused" 
     words.insert(words.end(), bad.words.begin(), bad.words.end());
     MockTransport transport;
     transport.arrive(words, 32 + bad.size);
-    amulet::detail::Port port(0, kTwoHosts, transport, UINT64_MAX);
+    amulet::detail::Lane own{.peer = 0};
+    amulet::detail::Port port(own, kTwoHosts, transport);
+    amulet::detail::Intake intake(port, transport);
     Ints targets;
-    const auto accept = [&](const Message& message) {
+    const auto accept = [&](const record::Unread& record) {
+      const Message message = record.read();
       targets.push_back(static_cast<int>(message.target));
       CHECK(message.body.size() == 3);
+      return true;
     };
-    CHECK(error_of([&] { port.poll_transport(accept); }) ==
+    CHECK(error_of([&] { intake.read_packet(8, [](amulet::Bytes) {}, accept); }) ==
           Has{"a malformed message came from PE 1: ", bad.complaint});
     CHECK(targets == Ints{77});
   }
@@ -89,7 +93,7 @@ TEST_CASE("a bundle's records are read up to a malformed one, which is refused" 
 
 TEST_CASE("a PE halts at a malformed bundle, and at a record that names no method" *
           doctest::test_suite("alone")) {
-  for (const std::uint64_t word : {std::uint64_t{0}, record::word_of(16, 0, 0xfffe)}) {
+  for (const std::uint64_t word : {std::uint64_t{0}, record::word_of(16, 0, 0xfffd)}) {
     MockTransport transport;
     const amulet::detail::SchedulerSettings settings;
     amulet::detail::Process process(kTwoHosts, settings, false);
@@ -128,7 +132,7 @@ TEST_CASE("a million idle steps allocate nothing" * doctest::test_suite("alone")
   sender.scheduler.step();
   amulet::detail::post<&greet>(sender, 0, {});
   sender.scheduler.step();
-  while (pe.scheduler.traffic.received == 0) pe.scheduler.step();
+  while (pe.outbox.traffic().received == 0) pe.scheduler.step();
   const std::size_t when_warm = Heap::allocations;
   CHECK(when_warm > at_first);
   int idle_steps = 0;

@@ -56,7 +56,7 @@ TEST_CASE("quiescence comes as the counters cross 2^31, 2^32 and 2^64") {
       setup.adjust = [=](detail::Settings& settings) { settings.scheduler.first_count = edge - 9; };
       succeed(setup, []() -> Task<> {
         co_await hop_rounds(12);
-        CHECK(detail::this_pe().scheduler.traffic.sent -
+        CHECK(detail::this_pe().outbox.traffic().sent -
                   detail::this_pe().process.settings.first_count >
               9);
       });

@@ -1,0 +1,173 @@
+// The outbox's slower work: large messages, when bundles leave, limits, and holding producers back.
+#include "amulet/runtime/messages/outbox.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "amulet/pup/error.hpp"
+#include "amulet/runtime/messages/post.hpp"
+#include "amulet/runtime/scheduler/pe.hpp"
+
+namespace amulet::detail {
+namespace {
+
+/// Throttled producers go on when the backlog is no more than this.
+constexpr std::uint64_t kSmallBacklog = std::uint64_t{32} << 10;
+/// A PE that passes messages on pushes back above this, or a share of a small +buffer-limit.
+constexpr std::uint64_t kLargeBacklog = std::uint64_t{1} << 20;
+constexpr Duration kOldestBundle = std::chrono::microseconds(200);
+constexpr std::uint32_t kFewSends = 4;
+
+}  // namespace
+
+Outbox::Outbox(Pe& pe, Port& port, RunQueue& queue)
+    : traffic_{pe.process.settings.first_count, pe.process.settings.first_count},
+      flush_at_(traffic_.sent),
+      rank_(pe.rank),
+      pe_(pe),
+      port_(port),
+      queue_(queue),
+      limit_(pe.process.settings.buffer_limit),
+      large_backlog_(std::min(kLargeBacklog, limit_ / 16)) {}
+
+void Outbox::observe(Observer& observer) {
+  observers_.push_back(&observer);
+  always_be_careful();
+}
+
+void Outbox::make_room(Lane& lane, std::size_t size, Limit limit) {
+  if (limit == Limit::applies) admit();
+  if (lane.peer == rank_) {
+    static_cast<RecordQueue&>(lane).grow(size);
+  } else {
+    port_.make_room(lane, size);
+  }
+  since_released_ += lane.limit - lane.cursor;
+}
+
+void Outbox::send(int to, const Message& message) {
+  const bool is_runtimes = pe_.scheduler.context().method == nullptr;
+  const std::uint64_t before = is_runtimes ? backlog() : 0;
+  Message outgoing = message;
+  outgoing.from = rank_;
+  for (Observer* observer : observers_) observer->sending(to, outgoing);
+  place(to, outgoing);
+  if (is_runtimes) excuse(std::max(backlog(), before) - before);
+  if (!message.control) count_sent();
+}
+
+[[gnu::always_inline]] inline void Outbox::place(int to, const Message& message) {
+  if (to == rank_) {
+    const std::uint64_t before = queue_.bytes();
+    if (message.control && open_lane_ == nullptr) {
+      queue_.own.push(message);
+    } else {
+      queue_.push(message, open_lane_ == nullptr ? Turn::ordinary : Turn::last);
+    }
+    since_released_ += queue_.bytes() - before;
+    return;
+  }
+  Lane& lane = port_.lane_to(to);
+  const std::size_t size = record::body_offset(message) + message.body.bytes.size();
+  if (size > lane.largest || !message.body.parts.empty() || !can_open(to, message.priority)) {
+    press();
+    return port_.send_apart(to, message);
+  }
+  if (!lane.fits(size)) make_room(lane, size, Limit::waived);
+  if (message.body.bytes.size() < kLongCopy)
+    return lane.commit(record::write(lane.cursor, message));
+  copy_past_cache(lane.cursor + record::body_offset(message), message.body.bytes);
+  lane.commit(record::write_front(lane.cursor, message, message.body.bytes.size()));
+}
+
+void Outbox::flush_if_due(bool more_to_do) {
+  if ((more_to_do || has_throttled()) && !pe_.process.simulated && !pe_.scheduler.halted()) {
+    const Duration now = pe_.transport.now();
+    if (!bundles_opened_) bundles_opened_ = now;
+    if (now - *bundles_opened_ < kOldestBundle) return;
+  }
+  bundles_opened_.reset();
+  port_.flush();
+}
+
+void Outbox::expect_long_method(std::uint32_t sends) {
+  port_.flush();
+  early_flushes_ = sends > kFewSends ? 1 : kFewSends;
+  flush_at_ = traffic_.sent + (sends > kFewSends ? sends : 1);
+}
+
+void Outbox::flush_early() {
+  if (early_flushes_ == 0) return;
+  if (port_.has_open_bundles()) {
+    const Duration before = pe_.transport.now();
+    flush();
+    flushing_time_ += pe_.transport.now() - before;
+  }
+  if (--early_flushes_ != 0) ++flush_at_;
+}
+
+Duration Outbox::end_long_method() {
+  early_flushes_ = 0;
+  return std::exchange(flushing_time_, {});
+}
+
+void Outbox::check_limit() {
+  const std::uint64_t waiting = backlog() + held_bytes_;
+  high_water_ = std::max(high_water_, waiting);
+  high_water_or_limit_ = std::min(high_water_, limit_);
+  excused_bytes_ = std::min(excused_bytes_, backlog());
+  const Scheduler& scheduler = pe_.scheduler;
+  if (waiting - excused_bytes_ > limit_ && scheduler.context().method != nullptr &&
+      !scheduler.halted()) {
+    reject_backlog(pe_);
+  }
+}
+
+void reject_backlog(const Pe& pe) {
+  throw Error(fmt::format(
+      "the messages waiting on PE {} hold more than the limit of {} bytes; have the sender "
+      "`co_await amulet::throttle()` as it goes, or raise +buffer-limit",
+      pe.rank, pe.process.settings.buffer_limit));
+}
+
+void Outbox::pace(int priority, std::function<void()> rest) {
+  bursts_.push_back({port_.ever_queued(), priority, std::move(rest)});
+}
+
+void Outbox::push_back_on(int origin) {
+  if (!is_backed_up() || origin == rank_) return;
+  if (std::ranges::find(pushed_back_on_, origin) != pushed_back_on_.end()) return;
+  pushed_back_on_.push_back(origin);
+  post_at_once<&pushed_back>(pe_, origin, 1);
+}
+
+/// Runs on a producer's PE when a relay's backlog rises (+1) or has drained (-1). Throttled
+/// producers there wait while the sum is above zero.
+void Outbox::pushed_back(Pe& pe, const Message& /*message*/, int change) {
+  pe.outbox.pushes_back_ += change;
+}
+
+bool Outbox::release_producers() {
+  bool any = false;
+  if (!pushed_back_on_.empty() && backlog() <= large_backlog_ / 4) {
+    for (const int origin : std::exchange(pushed_back_on_, {})) {
+      post_at_once<&pushed_back>(pe_, origin, -1);
+    }
+    any = true;
+  }
+  // Bursts are in the order of their marks.
+  const auto still_waiting = std::ranges::find_if(
+      bursts_, [&](const Burst& burst) { return burst.queued_before > port_.ever_drained(); });
+  for (auto burst = bursts_.begin(); burst != still_waiting; ++burst, any = true) {
+    pe_.scheduler.run_later(burst->priority, Turn::ordinary, std::move(burst->rest));
+  }
+  bursts_.erase(bursts_.begin(), still_waiting);
+  if (throttled_.empty() || backlog() > kSmallBacklog || pushes_back_ > 0) return any;
+  since_released_ = 0;
+  for (Activity* activity : throttled_) activity->wake();
+  throttled_.clear();
+  return true;
+}
+
+}  // namespace amulet::detail

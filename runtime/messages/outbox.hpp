@@ -1,0 +1,277 @@
+// Everything that a PE sends goes through here: it is placed, counted, charged and paced.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "amulet/runtime/machine/invariant.hpp"
+#include "amulet/runtime/machine/port.hpp"
+#include "amulet/runtime/scheduler/observer.hpp"
+#include "amulet/runtime/scheduler/run_queue.hpp"
+
+namespace amulet::detail {
+
+class Activity;
+class Pe;
+
+/// Totals for quiescence: the job is quiet only when the PEs' sums agree.
+struct Traffic {
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+
+  friend bool operator==(const Traffic&, const Traffic&) = default;
+};
+
+/// Whether an operation is the program's, and so throws at +buffer-limit.
+enum class Limit : bool { waived, applies };
+
+/// There are two ways to send. `open` and `commit` have the caller pack a body straight into the
+/// lane; `send` takes a message that is packed already, and never fails. Neither runs a method.
+class Outbox {
+ public:
+  Outbox(Pe& pe, Port& port, RunQueue& queue);
+
+  /// Throws if the program's waiting messages hold more than +buffer-limit. Each of its operations
+  /// calls this before it changes anything. Outside users' code, it never throws.
+  void admit() {
+    if (backlog() + held_bytes_ > high_water_or_limit_) [[unlikely]] {
+      check_limit();
+    }
+  }
+
+  /// Whether `open` has nothing to do but write a header.
+  bool is_plain() const { return !careful_; }
+
+  /// Writes a message's front into the lane to PE `to`, and returns where its `size` bytes of body
+  /// go; or null, if it needs `send`. `commit` or `abandon` must follow. A caller that knows the
+  /// outbox `is_plain`, and the front to be a header alone, says so to have the other cases
+  /// compiled out.
+  template <bool Plain = false>
+  [[gnu::always_inline]] std::byte* open(int to, Message front, std::size_t size, Limit limit) {
+    const bool observed = !Plain && !observers_.empty();
+    if (!Plain && !can_open(to, front.priority)) return nullptr;
+    Lane& lane = !Plain && to == rank_ ? queue_.queue_for(front.priority) : port_.lane_to(to);
+    const std::size_t room =
+        size + (observed ? record::long_body_offset(front) : record::body_offset(front));
+    if (room > lane.largest) return nullptr;
+    if (!lane.fits(room)) [[unlikely]] {
+      make_room(lane, room, limit);
+    }
+    std::byte* start = lane.cursor;
+    if (observed) front.mark = announce(to, front, {start, size});
+    open_lane_ = &lane;
+    careful_ = true;
+    open_word_ = record::write_front(start, front, size);
+    return start + record::body_offset(front);
+  }
+
+  [[gnu::always_inline]] void commit() {
+    invariant(open_lane_ != nullptr, "only an open message is committed");
+    Lane& lane = *open_lane_;
+    abandon();
+    lane.commit(open_word_);
+    count_sent();
+  }
+
+  [[gnu::always_inline]] void abandon() {
+    open_lane_ = nullptr;
+    careful_ = always_careful_;
+  }
+
+  /// Sends any message to any PE, this one too. It copies or shares the bytes. It is safe while a
+  /// message is open, as when a pup prints.
+  void send(int to, const Message& message);
+
+  /// Has the open bundles leave, unless one of them is being written.
+  void flush() {
+    if (open_lane_ == nullptr) port_.flush();
+  }
+  /// Called after each step of the scheduler. Bundles wait a little if it has `more_to_do`.
+  void flush_if_due(bool more_to_do);
+  /// The method that is starting may be long. Bundles leave now, and again after its `sends`-th
+  /// message; or if it sends few, or nobody knows, after each of its first few.
+  void expect_long_method(std::uint32_t sends);
+  /// That method has ended. Returns the time that flushing took from it.
+  Duration end_long_method();
+
+  void observe(Observer& observer);
+  /// From now on no message `is_plain`, since a layer above must see each.
+  void always_be_careful() { careful_ = always_careful_ = true; }
+
+  /// Whether the messages that wait for the program hold more than +buffer-limit by themselves.
+  bool holds_too_much() const { return held_bytes_ > limit_; }
+
+  const Traffic& traffic() const { return traffic_; }
+  void count_received() { ++traffic_.received; }
+
+  /// Bytes that this PE holds and that will leave without the program's help.
+  std::uint64_t backlog() const { return port_.backlog() + queue_.bytes() + charged_bytes_; }
+  /// That many bytes of the backlog are the runtime's doing, and do not count against the limit.
+  void excuse(std::uint64_t bytes) { excused_bytes_ += bytes; }
+  /// Called between batches: an excuse does not outlast the backlog that it was for.
+  void expire_excuses() {
+    if (excused_bytes_ != 0) excused_bytes_ = std::min(excused_bytes_, backlog());
+  }
+  /// The most that waiting messages have held, sampled at every few tens of kilobytes.
+  std::uint64_t high_water() const { return high_water_; }
+
+  /// Set whenever some tens of kilobytes have been sent, so that `throttle` suspends.
+  bool pressed() const { return since_released_ >= kPressure; }
+  void press() { since_released_ = kPressure; }
+  /// Wakes `activity` when the backlog is small.
+  void throttle(Activity& activity) { throttled_.push_back(&activity); }
+  bool has_throttled() const { return !throttled_.empty() || !bursts_.empty(); }
+  /// Runs `rest`, the next part of a burst of the runtime's own, as a message of that priority,
+  /// once what waits here now has left.
+  void pace(int priority, std::function<void()> rest);
+  bool is_backed_up() const { return backlog() > large_backlog_; }
+  void abandon_bursts() { bursts_.clear(); }
+  /// Called after passing on a message from `origin`, whose own backlog does not show it. If such
+  /// messages pile up here, that PE's throttled producers wait until they have drained.
+  void push_back_on(int origin);
+  /// Lets producers go on, here and elsewhere, if the backlog has drained. Returns whether any did.
+  bool relieve() { return (has_throttled() || !pushed_back_on_.empty()) && release_producers(); }
+
+ private:
+  friend class InFlight;
+  friend class Charge;
+
+  static constexpr std::uint64_t kPressure = std::uint64_t{28} * 1024;
+
+  struct Burst {
+    std::uint64_t queued_before;  ///< It waits until the port has drained this much.
+    int priority;
+    std::function<void()> rest;
+  };
+
+  [[gnu::always_inline]] bool can_open(int to, int priority) {
+    if (open_lane_ != nullptr) return false;
+    if (priority == 0) return true;
+    if (to == rank_) return !queue_.chaos;
+    return priority > 0 || !Port::can_be_overtaken(port_.lane_to(to));
+  }
+
+  /// Shows the observers a message whose body is still to be written, and returns its mark.
+  [[gnu::always_inline]] std::uint64_t announce(int to, Message message, Bytes body) {
+    message.body.bytes = body;
+    for (Observer* observer : observers_) observer->sending(to, message);
+    return message.mark;
+  }
+
+  [[gnu::always_inline]] void count_sent() {
+    if (++traffic_.sent == flush_at_) [[unlikely]] {
+      flush_early();
+    }
+  }
+
+  void make_room(Lane& lane, std::size_t size, Limit limit);
+  void place(int to, const Message& message);
+  void flush_early();
+  void check_limit();
+  bool release_producers();
+  static void pushed_back(Pe& pe, const Message& message, int change);
+
+  Lane* open_lane_ = nullptr;
+  std::uint64_t open_word_ = 0;
+  Traffic traffic_;
+  std::uint64_t flush_at_ = 0;  ///< The value of `traffic_.sent` at which bundles leave.
+  std::uint64_t since_released_ = 0;
+  bool careful_ = false;
+  bool always_careful_ = false;
+  const int rank_;
+  Pe& pe_;
+  Port& port_;
+  RunQueue& queue_;
+  std::vector<Observer*> observers_;
+
+  std::uint32_t early_flushes_ = 0;  ///< Still to come for the running method.
+  Duration flushing_time_{};
+  std::optional<Duration> bundles_opened_;
+
+  const std::uint64_t limit_;
+  const std::uint64_t large_backlog_;
+  std::uint64_t high_water_ = 0;
+  std::uint64_t high_water_or_limit_ = 0;  ///< Whichever is lower.
+  std::uint64_t charged_bytes_ = 0;
+  std::uint64_t held_bytes_ = 0;
+  std::uint64_t excused_bytes_ = 0;
+
+  std::vector<Activity*> throttled_;
+  std::vector<Burst> bursts_;
+  std::vector<int> pushed_back_on_;
+  int pushes_back_ = 0;  ///< From other PEs. It may dip under 0, as their messages overtake.
+};
+
+/// While it lives, quiescence counts one more message as under way. It stands for work that will go
+/// on by itself, such as a bundle in a strategy's hands.
+class InFlight {
+ public:
+  explicit InFlight(Outbox& outbox) : outbox_(&outbox) { ++outbox.traffic_.sent; }
+  InFlight(const InFlight&) = delete;
+  InFlight& operator=(const InFlight&) = delete;
+  ~InFlight() {
+    if (outbox_ != nullptr) outbox_->count_received();
+  }
+
+  /// Leaves it to a message that `send` does not count. Its receiver calls `count_received`.
+  void pass_on() { outbox_ = nullptr; }
+
+ private:
+  Outbox* outbox_;
+};
+
+/// What messages wait for, outside the lanes.
+enum class WaitsFor : bool {
+  runtime,  ///< They will move on by themselves, so they are backlog, and `throttle` waits for it.
+  program,  ///< An insert, say. They count only against +buffer-limit.
+};
+
+/// Memory that a higher layer holds for messages. It counts for as long as this lives.
+class Charge {
+ public:
+  Charge() = default;
+  Charge(Outbox& outbox, std::uint64_t bytes, WaitsFor reason = WaitsFor::runtime)
+      : outbox_(&outbox), reason_(reason) {
+    add(bytes);
+  }
+  Charge(Charge&& other) noexcept { *this = std::move(other); }
+  Charge& operator=(Charge&& other) noexcept {
+    std::swap(outbox_, other.outbox_);
+    std::swap(bytes_, other.bytes_);
+    std::swap(reason_, other.reason_);
+    return *this;
+  }
+  ~Charge() {
+    if (bytes_ != 0) remove(bytes_);
+  }
+
+  std::uint64_t bytes() const { return bytes_; }
+
+  void add(std::uint64_t bytes) {
+    bytes_ += bytes;
+    total() += bytes;
+    if (reason_ == WaitsFor::runtime) outbox_->since_released_ += bytes;
+  }
+
+  void remove(std::uint64_t bytes) {
+    invariant(bytes <= bytes_, "no more is refunded than was charged");
+    bytes_ -= bytes;
+    total() -= bytes;
+  }
+
+ private:
+  std::uint64_t& total() const {
+    return reason_ == WaitsFor::runtime ? outbox_->charged_bytes_ : outbox_->held_bytes_;
+  }
+
+  Outbox* outbox_ = nullptr;
+  std::uint64_t bytes_ = 0;
+  WaitsFor reason_ = WaitsFor::runtime;
+};
+
+/// Throws the Error that tells of +buffer-limit.
+[[noreturn]] void reject_backlog(const Pe& pe);
+
+}  // namespace amulet::detail

@@ -1,0 +1,69 @@
+// Key to PE, for every send: the map itself where that is cheap, and else a table of past answers.
+#pragma once
+
+#include <algorithm>
+#include <bitset>
+#include <cstdint>
+#include <memory>
+
+#include "amulet/runtime/messages/code_table.hpp"
+#include "amulet/runtime/objects/placement.hpp"
+
+namespace amulet::detail {
+
+/// A cache in front of Locations, which owns the facts. An answer is only a guess: a message that
+/// misses its object is sent on. So two packed keys with one code may share an entry.
+class Directory {
+ public:
+  static constexpr int kUnknown = -1;
+
+  Directory(const HomeFormula& formula, std::size_t capacity)
+      : formula_(formula), capacity_(std::min(capacity, kMostKnown)) {}
+
+  /// kUnknown if the caller must work it out, and should then call `remember`.
+  [[gnu::always_inline]] int find(std::uint64_t code) const {
+    if (moved_ == nullptr || !(*moved_)[code % kFilterBits]) [[likely]] {
+      if (formula_.scale != 0) [[likely]] {
+        __extension__ using Wide = unsigned __int128;
+        return static_cast<int>((Wide{2 * code} * formula_.scale) >> 64);
+      }
+      if (formula_.period != 0 && code < Key::kPacked) {
+        return static_cast<int>(code % formula_.period) * formula_.stride;
+      }
+    }
+    const int* known = known_.find(code);
+    return known != nullptr ? *known : kUnknown;
+  }
+
+  /// A full table keeps what it has for a long while, so that it still serves part of a working
+  /// set that is too large for it.
+  void remember(std::uint64_t code, int pe) {
+    if (known_.size() < capacity_) return known_.insert(code, pe);
+    if (++misses_when_full_ == 16 * capacity_) forget_all();
+  }
+
+  /// The object with this code has moved, or may have. From now on the formula does not answer for
+  /// it, nor for the one key in 4,096 that shares its bit of the filter.
+  void forget(std::uint64_t code) {
+    if (moved_ == nullptr) moved_ = std::make_unique<std::bitset<kFilterBits>>();
+    moved_->set(code % kFilterBits);
+    known_.erase(code);
+  }
+
+  void forget_all() {
+    known_ = {};
+    misses_when_full_ = 0;
+  }
+
+ private:
+  static constexpr std::size_t kFilterBits = 4096;
+  static constexpr std::size_t kMostKnown = 65535;
+
+  std::unique_ptr<std::bitset<kFilterBits>> moved_;
+  HomeFormula formula_;
+  CodeTable<int> known_;
+  std::size_t capacity_;
+  std::size_t misses_when_full_ = 0;
+};
+
+}  // namespace amulet::detail
