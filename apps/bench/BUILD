@@ -4,6 +4,8 @@ package(default_visibility = ["//visibility:public"])
 
 BENCH_SRCS, BENCH_SOURCES = joined_sources("bench", [
     "collective_workloads.cpp",
+    "costs_workload.cpp",
+    "halo_workload.cpp",
     "main.cpp",
     "message_workloads.cpp",
     "object_workloads.cpp",

@@ -6,14 +6,16 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-from rows import ROWS, Row
+from rows import COSTS, ROWS, Row
 
-BUILT = Path(__file__).resolve().parents[2] / "bazel-bin/apps"
+# Resolved once, since a `bazel test` meanwhile points the link at a build that checks invariants.
+BUILT = (Path(__file__).resolve().parents[2] / "bazel-bin/apps").resolve()
 # Other ways to write a workload in Charm++.
 IDIOMS = {"tram": "Charm++ TRAM", "zerocopy": "Charm++ zero-copy", "lifo": "Charm++ LIFO"}
-NAMES = {"charm": "Charm++", "ygm": "YGM", "mpi": "MPI", **IDIOMS}
+NAMES = {"charm": "Charm++", "ygm": "YGM", "mpi": "MPI", "baseline": "Baseline", **IDIOMS}
 EVERY_JOB = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -21,14 +23,18 @@ EVERY_JOB = {
     "OMPI_MCA_btl": "self,vader",
 }
 OVER_TCP = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
+# `costs` runs with each number of messages, so that starting and ending cancel in the difference.
+MESSAGE_COUNTS = (20_480, 61_440)
 
 
 def command_of(program: str, row: Row, peers: argparse.Namespace) -> list[str] | None:
-    """None if the user has not supplied that program."""
+    """None if the user has not supplied that program, or the baseline lacks the workload."""
     name, *numbers = row.workload.split()
     threads = row.mode == "threads"
     words: list[str | Path | None]
-    if name == "heat":
+    if program == "baseline":
+        words = [peers.baseline if name in peers.baseline_workloads else None, name, *numbers]
+    elif name == "heat":
         options = [f"--{key}={value}" for key, value in zip(("size", "tiles", "steps"), numbers)]
         words = [BUILT / "heat/heat", *options]
         if program == "mpi":
@@ -43,7 +49,7 @@ def command_of(program: str, row: Row, peers: argparse.Namespace) -> list[str] |
     if words[0] is None:
         return None
     command = [str(word) for word in words]
-    if program == "amulet" and row.mode == "tcp":
+    if program in ("amulet", "baseline") and row.mode == "tcp":
         command += ["+transport", "mpi"]
     if threads:
         return [*command, f"+p{row.pes}"]
@@ -62,7 +68,8 @@ def measure(command: list[str], row: Row) -> float:
 
 
 def alternate(row: Row, peers: argparse.Namespace) -> dict[str, list[float]]:
-    commands = {program: command_of(program, row, peers) for program in ["amulet", *row.rivals]}
+    programs = ["amulet", "baseline", *row.rivals]
+    commands = {program: command_of(program, row, peers) for program in programs}
     times: dict[str, list[float]] = {}
     for _ in range(peers.runs):
         for program, command in commands.items():
@@ -91,7 +98,7 @@ def compare(row: Row, peers: argparse.Namespace) -> None:
         print(f"{start} | | | |", flush=True)
     for rival, theirs in times.items():
         ratio = statistics.median(their / our for their, our in zip(theirs, ours))
-        target = row.rivals[rival]
+        target = 1 if rival == "baseline" else row.rivals[rival]
         verdict = "" if target is None else judged(ratio, target)
         print(f"{start} {NAMES[rival]} | {spread(theirs)} | {ratio:.3g}x | {verdict} |", flush=True)
         start = "| | | |"
@@ -112,11 +119,54 @@ def metg(mode: str, peers: argparse.Namespace) -> None:
         above = next(i for i, value in enumerate(efficiency) if value >= 0.5)
         part = (0.5 - efficiency[above - 1]) / (efficiency[above] - efficiency[above - 1])
         found[program] = curve[above - 1] + part * (curve[above] - curve[above - 1])
-    rival = " | | | |"
-    if "charm" in found:
-        ratio = found["charm"] / found["amulet"]
-        rival = f" Charm++ | {figure(found['charm'])} | {ratio:.3g}x | {judged(ratio, 5)} |"
-    print(f"| METG of `stencil 16` | {mode} | {figure(found['amulet'])} |{rival}", flush=True)
+    ours = found.pop("amulet")
+    start = f"| METG of `stencil 16` | {mode} | {figure(ours)} |"
+    if not found:
+        print(f"{start} | | | |", flush=True)
+    for rival, theirs in found.items():
+        ratio = theirs / ours
+        verdict = judged(ratio, 1 if rival == "baseline" else 5)
+        print(f"{start} {NAMES[rival]} | {figure(theirs)} | {ratio:.3g}x | {verdict} |", flush=True)
+        start = "| | | |"
+
+
+def instructions(program: Path, arguments: str, messages: int) -> int:
+    """Callgrind's count for a whole run of `costs`, on one PE unless the arguments give more."""
+    how, *flags = arguments.split()
+    if not any(re.fullmatch(r"\+p\d+", flag) for flag in flags):
+        flags.append("+p1")
+    command = ["valgrind", "--tool=callgrind", str(program), "costs", how, str(messages), *flags]
+    with tempfile.TemporaryDirectory() as scratch:
+        result = subprocess.run(command, cwd=scratch, text=True, capture_output=True, timeout=600)
+    count = re.search(r"Collected : (\d+)", result.stderr)
+    if result.returncode != 0 or count is None:
+        sys.exit(f"bench: {' '.join(command)} failed:\n{result.stdout}{result.stderr}")
+    return int(count[1])
+
+
+def instructions_each(program: Path, arguments: str) -> int:
+    few, many = MESSAGE_COUNTS
+    extra = instructions(program, arguments, many) - instructions(program, arguments, few)
+    return round(extra / (many - few))
+
+
+def costs(peers: argparse.Namespace) -> None:
+    programs = {"Instructions a message": BUILT / "bench/bench"}
+    if "costs" in peers.baseline_workloads:
+        programs["Baseline"] = peers.baseline
+    print(f"| `costs` | {' | '.join(programs)} | Target |")
+    print("|---" * (len(programs) + 2) + "|")
+    for arguments, target in COSTS.items():
+        counts = [instructions_each(program, arguments) for program in programs.values()]
+        verdict = "" if target is None else f"{target}" + (", missed" if counts[0] > target else "")
+        cells = " | ".join(f"{count:,}" for count in counts)
+        print(f"| `{arguments}` | {cells} | {verdict} |", flush=True)
+
+
+def workloads_of(program: Path) -> set[str]:
+    """Those that a build of `bench` lists when it is given none."""
+    usage = subprocess.run([program, "+p1"], text=True, capture_output=True, timeout=60).stderr
+    return set(re.findall(r"^  (\w+) ", usage, re.MULTILINE))
 
 
 def program_path(text: str) -> Path:
@@ -133,27 +183,36 @@ def main() -> None:
         ("--charm", "peers/charm_bench.C, built with an MPI build of Charm++"),
         ("--charm-threads", "the same, built with a multicore build"),
         ("--ygm", "peers/ygm_bench.cpp, built"),
+        ("--baseline", "another build of bench, as one more rival on each row that it can run"),
     ]:
         parser.add_argument(option, type=program_path, metavar="PROGRAM", help=meaning)
     peers = parser.parse_args()
     modes = {row.mode for row in ROWS}
-    workloads = {row.workload.split()[0] for row in ROWS} | {"metg"}
+    workloads = {row.workload.split()[0] for row in ROWS} | {"metg", "costs"}
     only = set(peers.only)
     if peers.runs < 1:
         parser.error("--runs must be 1 or more")
     if only - modes - workloads:
         parser.error(f"choose from: {', '.join(sorted(workloads) + sorted(modes))}")
+    peers.baseline_workloads = workloads_of(peers.baseline) if peers.baseline else set()
+    if peers.baseline and not peers.baseline_workloads:
+        parser.error(f"{peers.baseline} lists no workloads, so it is not a build of bench")
+    with_costs = "costs" in only or not only  # It has no mode, so a mode alone leaves it out.
     modes = modes & only or modes
-    workloads = workloads & only or workloads
+    workloads = (workloads & only or workloads) - {"costs"}
 
-    print("| Workload | Mode | Amulet, ns | Rival | Rival, ns | Times as fast | Target |")
-    print("|---|---|---|---|---|---|---|")
+    if workloads:
+        print("| Workload | Mode | Amulet, ns | Rival | Rival, ns | Times as fast | Target |")
+        print("|---|---|---|---|---|---|---|")
     for row in ROWS:
         if row.mode in modes and row.workload.split()[0] in workloads:
             compare(row, peers)
     if "metg" in workloads:
         for mode in sorted(modes & {"processes", "threads"}):
             metg(mode, peers)
+    if with_costs:
+        print()
+        costs(peers)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,14 @@ def one_host(workload: str, processes: float, threads: float, *others: str,
     ]
 
 
+def halo(arguments: str, on_one_host: float, over_tcp: float) -> list[Row]:
+    workload = f"halo {arguments}"
+    return [
+        *one_host(workload, on_one_host, on_one_host),
+        Row("tcp", workload, {"charm": over_tcp}),
+    ]
+
+
 ROWS = [
     *one_host("ring 1000 2000", 5, 5, pes=1),
     Row("processes", "pingpong 8 200000", {"charm": 4, "mpi": 1}),
@@ -29,6 +37,7 @@ ROWS = [
     Row("threads", "pingpong 4194304 120", {"charm": 2, "zerocopy": None}),
     Row("processes", "flood 1024 4000000", {"ygm": 3, "tram": None, "mpi": None}),
     Row("threads", "flood 1024 4000000", {"tram": 5}),
+    Row("processes", "flood 77777 4000000", {"ygm": 3}),
     Row("processes", "allreduce 2 50000", {"charm": 4, "mpi": None}),
     Row("threads", "allreduce 2 50000", {"charm": 4}),
     *one_host("allreduce 10000 100", 8, 6),
@@ -46,4 +55,27 @@ ROWS = [
     Row("crowded", "stencil 64 2000 0", {"charm": 3}, pes=8),
     Row("processes", "heat 2048 6 200", {"mpi": 1 / 1.05}),
     Row("tcp", "heat 2048 6 200", {"mpi": None}),
+    *halo("dense 8 64 150", 4, 10),
+    *halo("sparse 8 64 150", 3.5, 10),
+    *halo("moved 8 64 150", 4, 10),
+    *halo("priority 8 64 150", 3.5, 8),
+    *halo("reduce 8 64 150", 3.5, 8),
+    *halo("all 8 64 150", 3, 6),
+    *halo("dense 8 2048 40", 2, 2),
 ]
+
+# The arguments of `costs`, and the most instructions that a message should take; None to only show.
+COSTS: dict[str, int | None] = {
+    "plain": 180,
+    "plain +balance-every 1000": 230,
+    "plain +stats-json stats.json": 400,
+    "sparse": 350,
+    "priority": 400,
+    "priorities": 500,
+    "call": 500,
+    "streaming": None,
+    "each_to_many": None,
+    "plain +p4 +simulate 1": None,
+    "streaming +p4 +simulate 1": None,
+    "each_to_many +p4 +simulate 1": None,
+}

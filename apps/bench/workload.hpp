@@ -1,4 +1,6 @@
 // What the workloads share: their signatures, a stopwatch, and the result line.
+//
+// No workload may name amulet::balance(): a program that does so anywhere times every method.
 #pragma once
 
 #include <amulet/amulet.hpp>
@@ -9,12 +11,27 @@
 
 namespace bench {
 
+/// A workload's arguments. A word from a list of choices is given as its position in that list.
 using Numbers = std::vector<std::int64_t>;
+
+/// In the order of the choices in main.cpp.
+enum class HaloKind : std::uint8_t { dense, sparse, moved, priority, reduce, all };
+enum class SendKind : std::uint8_t {
+  plain,
+  sparse,
+  priority,
+  priorities,
+  call,
+  streaming,
+  each_to_many
+};
 
 amulet::Task<> ring(Numbers numbers);
 amulet::Task<> pingpong(Numbers numbers);
 amulet::Task<> flood(Numbers numbers);
 amulet::Task<> stencil(Numbers numbers);
+amulet::Task<> halo(Numbers numbers);
+amulet::Task<> costs(Numbers numbers);
 amulet::Task<> allreduce(Numbers numbers);
 amulet::Task<> broadcast(Numbers numbers);
 amulet::Task<> migrate(Numbers numbers);
