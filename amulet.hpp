@@ -9,6 +9,7 @@
 #include "amulet/runtime/api/element.hpp"
 #include "amulet/runtime/api/group.hpp"
 #include "amulet/runtime/api/print.hpp"
+#include "amulet/runtime/api/released_includes.hpp"
 #include "amulet/runtime/api/run.hpp"
 #include "amulet/runtime/api/shared.hpp"
 #include "amulet/runtime/api/spawn.hpp"
