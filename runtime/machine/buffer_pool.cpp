@@ -8,6 +8,7 @@
 #include <limits>
 #include <new>
 
+#include "amulet/runtime/machine/invariant.hpp"
 #include "amulet/runtime/machine/shared_bytes.hpp"
 
 namespace amulet {
@@ -40,7 +41,7 @@ constexpr std::size_t capacity_of(unsigned size_class) {
 
 class Pool;
 
-/// Stands in front of a buffer's bytes.
+/// A buffer's header, in the cache line just before its bytes. `pool` is null if it is not pooled.
 struct alignas(kLine) Block : Blob {
   Pool* pool = nullptr;
   Block* next = nullptr;
@@ -64,12 +65,13 @@ void delete_block(Blob* blob) noexcept {
 constinit thread_local Pool* this_threads_pool = nullptr;
 constinit thread_local bool thread_is_ending = false;
 
-/// Ends the list of returned blocks of a pool whose thread has gone.
-constinit Block closed;
+/// Pool::returned_ points here once the pool's thread has ended, so later returns free the block.
+constinit Block closed_pool_marker;
 
 Block* new_block(std::size_t capacity);
 
-/// Lives until its thread has ended and its last block is freed.
+/// One thread's buffers. Only that thread touches the free lists; other threads return blocks
+/// through a lock-free stack. The pool lives until its thread has ended and its blocks are freed.
 class Pool {
  public:
   Block* take(unsigned size_class) {
@@ -85,27 +87,29 @@ class Pool {
 
   std::size_t collect() noexcept {
     if (returned_.load(std::memory_order_relaxed) != nullptr) {
-      keep_all(returned_.exchange(nullptr, std::memory_order_acquire));
+      add_all_to_free_lists(returned_.exchange(nullptr, std::memory_order_acquire));
     }
     return unused_bytes_;
   }
 
   std::size_t high_water() const { return high_water_; }
 
+  /// Gives every unused block back to the system.
   void trim() noexcept {
+    invariant(unused_bytes_ <= owned_bytes_, "a pool's free lists hold only its own blocks, once");
     owned_bytes_ -= unused_bytes_;
     std::size_t freed = 0;
     for (Block*& list : free_) {
       for (; list != nullptr; ++freed) delete_block(std::exchange(list, list->next));
     }
     unused_bytes_ = 0;
-    holders_.fetch_sub(freed, std::memory_order_relaxed);  // The thread still holds the pool.
+    references_.fetch_sub(freed, std::memory_order_relaxed);  // The thread still holds the pool.
   }
 
   void close() noexcept {
-    keep_all(returned_.exchange(&closed, std::memory_order_acquire));
+    add_all_to_free_lists(returned_.exchange(&closed_pool_marker, std::memory_order_acquire));
     trim();
-    let_go();
+    drop_reference();
   }
 
  private:
@@ -116,20 +120,20 @@ class Pool {
     block->size_class = size_class;
     owned_bytes_ += block->capacity;
     high_water_ = std::max(high_water_, owned_bytes_);
-    holders_.fetch_add(1, std::memory_order_relaxed);
+    references_.fetch_add(1, std::memory_order_relaxed);
     return block;
   }
 
   static void release(Blob* blob) noexcept {
     auto* block = static_cast<Block*>(blob);
     if (block->pool == this_threads_pool) {
-      block->pool->keep(block);
+      block->pool->add_to_free_list(block);
     } else {
-      block->pool->give_back(block);
+      block->pool->return_from_other_thread(block);
     }
   }
 
-  void keep(Block* block) noexcept {
+  void add_to_free_list(Block* block) noexcept {
     if (unused_bytes_ + block->capacity > kPoolLimitBytes) [[unlikely]] {
       trim();
     }
@@ -137,24 +141,24 @@ class Pool {
     unused_bytes_ += block->capacity;
   }
 
-  void keep_all(Block* list) noexcept {
-    while (list != nullptr) keep(std::exchange(list, list->next));
+  void add_all_to_free_lists(Block* list) noexcept {
+    while (list != nullptr) add_to_free_list(std::exchange(list, list->next));
   }
 
-  void give_back(Block* block) noexcept {
+  void return_from_other_thread(Block* block) noexcept {
     block->next = returned_.load(std::memory_order_relaxed);
-    while (block->next != &closed) {
+    while (block->next != &closed_pool_marker) {
       if (returned_.compare_exchange_weak(block->next, block, std::memory_order_release,
                                           std::memory_order_relaxed)) {
         return;
       }
     }
     delete_block(block);
-    let_go();
+    drop_reference();
   }
 
-  void let_go() noexcept {
-    if (holders_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
+  void drop_reference() noexcept {
+    if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
   }
 
   std::array<Block*, class_of(kLargestPooled) + 1> free_{};
@@ -162,7 +166,7 @@ class Pool {
   std::size_t owned_bytes_ = 0;
   std::size_t high_water_ = 0;
   alignas(kLine) std::atomic<Block*> returned_{nullptr};
-  std::atomic<std::size_t> holders_{1};  ///< The thread and every block.
+  std::atomic<std::size_t> references_{1};  ///< One for the thread, and one for each block.
 };
 
 Block* new_block(std::size_t capacity) {

@@ -1,4 +1,4 @@
-// Checked MPI calls for starting, stopping and talking between runs.
+// Checked MPI calls for a job's start and end, and for the exchanges between its runs.
 #include "amulet/runtime/machine/communicator.hpp"
 
 #include <fmt/format.h>
@@ -15,7 +15,8 @@
 namespace amulet::detail {
 namespace {
 
-/// A longer message may move only while both ends call MPI, so neither should sleep.
+/// Above this size MPI may use its rendezvous protocol, which makes progress only while both ends
+/// call MPI, so neither end should sleep.
 constexpr std::size_t kEagerBytes = 4096;
 
 MPI_Comm duplicate(MPI_Comm parent) {

@@ -20,8 +20,8 @@ inline void check_mpi(int code, const char* call) noexcept {
   if (code != MPI_SUCCESS) abort_for_mpi_error(code, call);
 }
 
-/// Waits without keeping the core from other processes, calling `meanwhile` between looks.
-/// That returns whether it has work under way, which rules out sleeping.
+/// Polls `request` until it completes, backing off so that other processes can have the core.
+/// `meanwhile` runs between polls, and returns true while it has work that sleeping would delay.
 void wait_for(MPI_Request& request, const std::function<bool()>& meanwhile = {});
 
 /// Tags on the machine's own communicator.
@@ -56,7 +56,7 @@ class Communicator {
     return all_gather(std::span(&mine, 1));
   }
 
-  /// These carry any size, in calls of at most `chunk` bytes.
+  /// Any size, in MPI calls of at most `chunk` bytes. Only rank 0 gets a result from `gather`.
   void broadcast(std::vector<std::byte>& bytes, int root, std::size_t chunk) const;
   std::vector<std::vector<std::byte>> gather(std::vector<std::byte> mine, std::size_t chunk) const;
 
@@ -64,7 +64,8 @@ class Communicator {
   void send(std::span<const std::byte> bytes, int to) const;
   void receive(std::span<std::byte> bytes, int from) const;
 
-  /// Runs `action`. If that throws Error on any process, all throw the first such process's.
+  /// Collective. Runs `action`. If that throws Error on any process, every process throws the
+  /// error of the lowest rank that failed.
   void fail_together(const std::function<void()>& action) const;
 
  private:

@@ -10,19 +10,19 @@ namespace amulet::detail {
 
 inline constexpr int kMaxPesPerProcess = 65535;
 
-/// The trace that a launcher left in the environment.
+/// The environment variable that shows a launcher started this process.
 struct Launch {
   std::string variable;
   std::optional<int> processes;  ///< The value of `variable`, if it is a count.
 };
 
-/// Nothing for a process started by hand or by a batch script.
+/// Returns nothing for a process started by hand or by a batch script.
 std::optional<Launch> detect_launcher();
 
 /// Throws Error for a value that is wrong in any job.
 void check_options(const MachineOptions& options);
 
-/// Throws Error if the options do not give `processes` equal shares.
+/// From +p and +ppn. Throws Error if they do not give each of the `processes` as many PEs.
 int pes_per_process(const MachineOptions& options, int processes);
 
 }  // namespace amulet::detail

@@ -1,4 +1,4 @@
-// Writes the reports that amuletrun takes out of standard error, and watches its lifeline.
+// Writes the reports that amuletrun takes out of standard error, and notices if it is gone.
 #include "amulet/runtime/machine/launcher_link.hpp"
 
 #include <netdb.h>
@@ -36,7 +36,7 @@ int number_in_environment(const char* name) {
 }
 
 /// Launchers read the pipe in blocks, and would put other processes' output inside a report that
-/// straddles two. One that is written to an empty pipe does not. Gives up after a second.
+/// straddles two blocks. So this waits, for at most a second, until the pipe is nearly empty.
 void let_stderr_drain() {
   struct stat status{};
   if (::fstat(STDERR_FILENO, &status) != 0 || !S_ISFIFO(status.st_mode)) return;
@@ -56,10 +56,10 @@ void report(int process, const char* event, int number) {
   }
 }
 
-/// An idle connection to amuletrun, which the kernel breaks after `patience` without an answer.
+/// An idle connection to amuletrun, which the kernel breaks after `timeout` without an answer.
 class Lifeline {
  public:
-  explicit Lifeline(std::chrono::seconds patience) {
+  explicit Lifeline(std::chrono::seconds timeout) {
     std::string host;
     std::string port;
     environment("AMULET_LIFELINE") >> host >> port;
@@ -73,7 +73,7 @@ class Lifeline {
     set(IPPROTO_TCP, TCP_KEEPIDLE, 1);
     set(IPPROTO_TCP, TCP_KEEPINTVL, 1);
     set(IPPROTO_TCP, TCP_USER_TIMEOUT,
-        static_cast<int>(std::chrono::milliseconds(patience).count()));
+        static_cast<int>(std::chrono::milliseconds(timeout).count()));
     static_cast<void>(::connect(socket_, address->ai_addr, address->ai_addrlen));
     ::freeaddrinfo(address);
   }
@@ -83,8 +83,9 @@ class Lifeline {
     if (socket_ >= 0) ::close(socket_);
   }
 
-  /// A connection that never came about, as behind a firewall, is not a cut one.
-  bool cut() {
+  /// Whether the connection was made and has since broken. If a firewall never let it be made, the
+  /// job runs on without it.
+  bool is_broken() {
     pollfd state{.fd = socket_, .events = POLLIN | POLLOUT, .revents = 0};
     if (::poll(&state, 1, connected_ ? 0 : kConnectWaitMs) <= 0) return false;
     if (state.revents == POLLOUT) connected_ = true;
@@ -106,7 +107,7 @@ class Lifeline {
 
 class LauncherLink::Heartbeat {
  public:
-  Heartbeat(int process, int processes, std::chrono::seconds patience) : lifeline_(patience) {
+  Heartbeat(int process, int processes, std::chrono::seconds timeout) : lifeline_(timeout) {
     // The thread inherits a full mask, so the program's signals go to the program's threads.
     sigset_t all;
     sigset_t before;
@@ -129,7 +130,7 @@ class LauncherLink::Heartbeat {
  private:
   void beat(int process, int processes) {
     std::unique_lock lock(mutex_);
-    while (!lifeline_.cut()) {
+    while (!lifeline_.is_broken()) {
       if (wake_.wait_for(lock, std::chrono::seconds(1), [this] { return stopping_; })) return;
       report(process, "alive", processes);
     }
@@ -148,13 +149,13 @@ class LauncherLink::Heartbeat {
 
 LauncherLink::LauncherLink(int process, int processes) : process_(process) {
   // The seconds of silence after which amuletrun gives a host up; 0 if it never does.
-  const int patience = number_in_environment("AMULET_LINK");
+  const int timeout = number_in_environment("AMULET_LINK");
   // In a job of another size, `process` would not be the number that amuletrun knows.
-  launched_ = patience >= 0 && processes == number_in_environment("AMULET_PROCESSES");
+  launched_ = timeout >= 0 && processes == number_in_environment("AMULET_PROCESSES");
   if (!launched_) return;
   report(process, "alive", processes);
-  if (patience > 0) {
-    heartbeat_ = std::make_unique<Heartbeat>(process, processes, std::chrono::seconds(patience));
+  if (timeout > 0) {
+    heartbeat_ = std::make_unique<Heartbeat>(process, processes, std::chrono::seconds(timeout));
   }
 }
 

@@ -10,8 +10,8 @@ namespace amulet::detail {
 /// kills the process if its host is cut off from amuletrun.
 class LauncherLink {
  public:
-  /// Make it once the machine has started and SIGUSR1 is handled: amuletrun holds that signal
-  /// back until every process has a link.
+  /// Construct the link once the machine has started and SIGUSR1 is handled: amuletrun holds that
+  /// signal back until every process has a link.
   LauncherLink(int process, int processes);
   LauncherLink(const LauncherLink&) = delete;
   LauncherLink& operator=(const LauncherLink&) = delete;

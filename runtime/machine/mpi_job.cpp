@@ -126,23 +126,24 @@ void check_thread_level(int pes) {
 
 constexpr int kClockTrips = 8;
 
-void tell_time(const Communicator& all, int asker, Clock::time_point epoch) {
+void serve_clock(const Communicator& all, int client, Clock::time_point epoch) {
   for (int trip = 0; trip < kClockTrips; ++trip) {
-    all.receive({}, asker);
+    all.receive({}, client);
     const Clock::duration elapsed = Clock::now() - epoch;
-    all.send(std::as_bytes(std::span(&elapsed, 1)), asker);
+    all.send(std::as_bytes(std::span(&elapsed, 1)), client);
   }
 }
 
-/// Takes the teller's clock to have been read halfway through the shortest round trip.
-Clock::time_point ask_epoch(const Communicator& all, int teller) {
+/// Cristian's algorithm: assumes that the server read its clock halfway through the shortest of
+/// several round trips. Returns the server's epoch on this host's clock.
+Clock::time_point fetch_epoch(const Communicator& all, int server) {
   Clock::time_point epoch;
   auto shortest = Clock::duration::max();
   for (int trip = 0; trip < kClockTrips; ++trip) {
     Clock::duration elapsed{};
     const auto asked = Clock::now();
-    all.send({}, teller);
-    all.receive(std::as_writable_bytes(std::span(&elapsed, 1)), teller);
+    all.send({}, server);
+    all.receive(std::as_writable_bytes(std::span(&elapsed, 1)), server);
     const auto taken = Clock::now() - asked;
     if (taken < shortest) {
       shortest = taken;
@@ -182,13 +183,13 @@ std::unique_ptr<MpiJob> MpiJob::join(const MachineOptions& options) {
 }
 
 MpiJob::MpiJob(MPI_Comm parent) : all_(parent), host_(Communicator::host_of(all_)) {
-  const std::vector<int> first_beside = all_.all_gather_one(host_.all_gather_one(all_.rank())[0]);
+  const std::vector<int> host_leader = all_.all_gather_one(host_.all_gather_one(all_.rank())[0]);
   for (int process = 0; process < all_.size(); ++process) {
-    if (first_beside[process] == process) {
+    if (host_leader[process] == process) {
       host_of_process_.push_back(static_cast<int>(first_process_of_host_.size()));
       first_process_of_host_.push_back(process);
     } else {
-      host_of_process_.push_back(host_of_process_[first_beside[process]]);
+      host_of_process_.push_back(host_of_process_[host_leader[process]]);
     }
   }
 }
@@ -197,10 +198,10 @@ Clock::time_point MpiJob::agree_on_epoch() const {
   Clock::time_point epoch = Clock::now();
   if (host_.rank() == 0) {  // The time spreads over a binomial tree of hosts.
     const auto host = static_cast<std::size_t>(host_of_process_[all_.rank()]);
-    if (host != 0) epoch = ask_epoch(all_, first_process_of_host_[host - std::bit_floor(host)]);
+    if (host != 0) epoch = fetch_epoch(all_, first_process_of_host_[host - std::bit_floor(host)]);
     for (auto step = std::bit_ceil(host + 1); host + step < first_process_of_host_.size();
          step *= 2) {
-      tell_time(all_, first_process_of_host_[host + step], epoch);
+      serve_clock(all_, first_process_of_host_[host + step], epoch);
     }
   }
   return host_.all_gather_one(epoch)[0];

@@ -23,10 +23,10 @@ class MpiJob {
 
   const Communicator& all() const { return all_; }
   const Communicator& host() const { return host_; }
-  /// Hosts are numbered by first appearance.
+  /// Hosts are numbered from 0, in the order of their lowest ranks.
   const std::vector<int>& host_of_process() const { return host_of_process_; }
 
-  /// Collective. One moment of the first process, on this host's clock.
+  /// Collective. The moment that process 0 takes as time zero, on this host's clock.
   std::chrono::steady_clock::time_point agree_on_epoch() const;
 
  private:

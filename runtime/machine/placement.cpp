@@ -30,7 +30,7 @@ bool bind_to(const CpuSet& cpus) {
   return sched_setaffinity(0, sizeof mask, mask.data()) == 0;
 }
 
-std::vector<CpuSet> singly(const CpuSet& cpus) {
+std::vector<CpuSet> one_set_per_cpu(const CpuSet& cpus) {
   std::vector<CpuSet> each;
   for (std::size_t cpu = 0; cpu < kMaxCpus; ++cpu) {
     if (cpus[cpu]) each.emplace_back().set(cpu);
@@ -46,7 +46,8 @@ class Hardware {
            std::getenv("HWLOC_SYNTHETIC") != nullptr;
   }
 
-  /// The share of `cpus` in each object of `type` that has any, with neighbours together.
+  /// Partitions `cpus` by the hwloc objects of `type`, in hwloc's order, which keeps neighbours
+  /// together. Objects with none of `cpus` are left out.
   std::vector<CpuSet> split(const CpuSet& cpus, hwloc_obj_type_t type) {
     std::vector<CpuSet> shares;
     if (!load()) return shares;
@@ -128,15 +129,17 @@ void follow_pemap(std::string_view pemap, std::size_t first, std::size_t host_pe
   }
 }
 
-/// What to deal out among `pes` that share `cpus`; nothing unless it is safe. A job that leaves
-/// CPUs unused cannot know which ones another job took, unless the set is its `own`.
-std::vector<CpuSet> places_for(std::size_t pes, const CpuSet& cpus, bool own, Hardware& hardware) {
+/// The cores or hardware threads to divide among the `pes` that share `cpus`, or none to leave them
+/// unbound. A job that would leave CPUs unused cannot know which of them another job took, so it
+/// binds only if the launcher gave `cpus` to this process alone (`exclusive`).
+std::vector<CpuSet> places_for(std::size_t pes, const CpuSet& cpus, bool exclusive,
+                               Hardware& hardware) {
   if (pes == 1 || pes > cpus.count()) return {};
-  if (pes == cpus.count() && !Hardware::may_have_numa()) return singly(cpus);
-  if (!own && pes * kMostThreadsInACore < cpus.count()) return {};
+  if (pes == cpus.count() && !Hardware::may_have_numa()) return one_set_per_cpu(cpus);
+  if (!exclusive && pes * kMostThreadsInACore < cpus.count()) return {};
   for (const hwloc_obj_type_t type : {HWLOC_OBJ_CORE, HWLOC_OBJ_PU}) {
     std::vector<CpuSet> places = hardware.split(cpus, type);
-    if (places.size() == pes || (own && places.size() > pes)) return places;
+    if (places.size() == pes || (exclusive && places.size() > pes)) return places;
   }
   return {};
 }
@@ -180,8 +183,8 @@ CpuPlacement place(std::span<const CpuSet> allowed, int process, int pes, std::s
     const std::size_t sharing_pes = sharers * local;
     placement.crowded = sharing_pes > shared.count() || local > mine.count();
     if (pemap.empty() && std::cmp_equal(std::ranges::count(allowed, mine), sharers)) {
-      const bool own = sharers == 1 && allowed.size() > 1;
-      const std::vector<CpuSet> places = places_for(sharing_pes, mine, own, hardware);
+      const bool exclusive = sharers == 1 && allowed.size() > 1;
+      const std::vector<CpuSet> places = places_for(sharing_pes, mine, exclusive, hardware);
       const std::size_t first = std::ranges::count(allowed.first(process), mine) * local;
       for (std::size_t i = 0; i < places.size(); ++i) {
         const std::size_t pe = i * sharing_pes / places.size();

@@ -9,13 +9,13 @@
 
 namespace amulet::detail {
 
-/// By the operating system's numbers.
+/// Indexed by the operating system's CPU numbers.
 using CpuSet = std::bitset<8192>;
 
 /// The CPUs that the calling thread may run on.
 CpuSet allowed_cpus();
 
-/// Keeps the calling thread on `cpus`, if there are any, and afterwards frees it again.
+/// Binds the calling thread to `cpus`, unless that set is empty, and restores its affinity after.
 class ScopedBinding {
  public:
   explicit ScopedBinding(const CpuSet& cpus);

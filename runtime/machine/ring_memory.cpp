@@ -1,4 +1,4 @@
-// Lays rings out in a private mapping or an MPI shared window, and hands them to who asks first.
+// Lays rings out in a private mapping or an MPI shared window, and gives them to the first writers.
 #include "amulet/runtime/machine/ring_memory.hpp"
 
 #include <fmt/format.h>
@@ -14,6 +14,7 @@
 
 #include "amulet/pup/error.hpp"
 #include "amulet/runtime/machine/communicator.hpp"
+#include "amulet/runtime/machine/invariant.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -21,8 +22,8 @@ namespace {
 // A process's segment is a block with its doorbell, and then for each PE a block with its header
 // followed by its rings. Everything starts as zeros.
 constexpr std::size_t kBlock = 4096;
-/// Processors fetch cache lines in pairs.
-constexpr std::size_t kApart = 128;
+/// Keeps counters with different writers from false sharing: processors fetch cache lines in pairs.
+constexpr std::size_t kFalseSharingBytes = 128;
 
 std::size_t default_ring_bytes(int rings) {
   const std::size_t kibibytes = rings <= 4 ? 512 : rings <= 8 ? 256 : 128;
@@ -47,12 +48,13 @@ bool populate(std::byte* data, std::size_t size) {
 }  // namespace
 
 struct RingSlots::Header {
-  struct alignas(kApart) Consumed {
+  struct alignas(kFalseSharingBytes) Consumed {
     std::atomic<std::uint64_t> count;
   };
-  alignas(kApart) std::atomic<int> claims;
-  /// Each writer's PE plus one. The last stays 0, so that a reader may watch it for ever.
-  alignas(kApart) std::array<std::atomic<int>, kRingsPerPe + 1> writers;
+  alignas(kFalseSharingBytes) std::atomic<int> claims;
+  /// For each slot, its writer's PE plus one, or 0 while it is unclaimed. The reader polls the
+  /// first unclaimed entry, which is the extra one at the end once all slots are claimed.
+  alignas(kFalseSharingBytes) std::array<std::atomic<int>, kRingsPerPe + 1> writers;
   std::array<Consumed, kRingsPerPe> consumed;
 };
 static_assert(sizeof(RingSlots::Header) <= kBlock && Doorbell::is_always_lock_free);
@@ -71,7 +73,9 @@ std::optional<RingSpace> RingSlots::claim(int writer, int reader) const {
 const std::atomic<int>& RingSlots::claimed(int slot) const { return header_->writers[slot]; }
 
 RingSpace RingSlots::accept(int slot) const {
-  return space(slot, claimed(slot).load(std::memory_order_acquire) - 1);
+  const int writer = claimed(slot).load(std::memory_order_acquire) - 1;
+  invariant(slot < count_ && writer >= 0, "a reader accepts only a ring that a writer has claimed");
+  return space(slot, writer);
 }
 
 RingSpace RingSlots::space(int slot, int peer) const {
@@ -95,7 +99,8 @@ class RingMemory::Window {
   Window& operator=(const Window&) = delete;
   ~Window() { check_mpi(MPI_Win_free(&handle_), "MPI_Win_free"); }
 
-  /// MPI promises no alignment. All map the window by whole pages, so all round up alike.
+  /// MPI promises no alignment. Every process maps the window by whole pages, so rounding up
+  /// gives each of them the same offset.
   std::byte* segment(int process) const {
     MPI_Aint size = 0;
     int unit = 0;

@@ -18,7 +18,7 @@ inline constexpr int kRingsPerPe = 16;
 inline constexpr std::size_t kSmallestRing = std::size_t{16} << 10;
 inline constexpr std::size_t kLargestRing = std::size_t{1} << 30;
 
-/// Counts the bundles that were sent to a process through MPI.
+/// Counts the bundles sent to a process through MPI, so that it can skip polling MPI for none.
 using Doorbell = std::atomic<std::uint64_t>;
 
 /// The rings into one PE. A view, which stays valid as long as its RingMemory.
@@ -27,6 +27,7 @@ class RingSlots {
   struct Header;
   RingSlots(std::byte* memory, int count, std::size_t capacity);
 
+  /// The writer's end of the next free ring, or nothing if all are taken. A claim is never undone.
   std::optional<RingSpace> claim(int writer, int reader) const;
   /// Not zero once the ring in `slot` is claimed.
   const std::atomic<int>& claimed(int slot) const;
@@ -53,6 +54,7 @@ class RingMemory {
   RingMemory& operator=(const RingMemory&) = delete;
   ~RingMemory();
 
+  /// Whether each PE has a ring for every other PE that shares this memory.
   bool ring_for_all() const { return pes_.size() <= kRingsPerPe + 1; }
   /// Nothing if `pe` does not share this memory.
   std::optional<RingSlots> slots_of(int pe) const;

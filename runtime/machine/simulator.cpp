@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "amulet/pup/error.hpp"
+#include "amulet/runtime/machine/invariant.hpp"
 #include "amulet/runtime/machine/launch.hpp"
 #include "amulet/runtime/machine/random.hpp"
 
@@ -79,13 +80,13 @@ class Simulator final : public Machine {
           step(pe, *workers[event.pe]);
           break;
         case Kind::alarm:
-          ring_alarm(pe, event.time);
+          handle_alarm(pe, event.time);
           break;
         case Kind::arrive:
           arrive(pe, event.flight, event.time);
           break;
-        case Kind::land:
-          land(pe, event.flight, event.time);
+        case Kind::deliver:
+          deliver(pe, event.flight, event.time);
           break;
       }
     }
@@ -105,8 +106,8 @@ class Simulator final : public Machine {
   struct Pe final : Transport {
     Pe(Simulator& owner, int pe) : simulator(owner), rank(pe) {}
 
-    void send(int pe, Packet packet) override { simulator.launch(*this, pe, std::move(packet)); }
-    bool receive(Packet& packet) override { return simulator.take_landed(*this, packet); }
+    void send(int pe, Packet packet) override { simulator.transmit(*this, pe, std::move(packet)); }
+    bool receive(Packet& packet) override { return simulator.take_delivered(*this, packet); }
     std::optional<RingSpace> claim_ring(int /*pe*/) override { return std::nullopt; }
     std::optional<RingSpace> accept_ring() override { return std::nullopt; }
     bool ring_for_all() const override { return false; }
@@ -119,28 +120,30 @@ class Simulator final : public Machine {
     Duration clock{};
     Duration sending_until{};
     Duration receiving_until{};
-    Duration deadline = kNever;  ///< What rest() last asked for.
-    Duration alarm = kNever;     ///< The one alarm event that counts; not after the deadline.
-    int first_landed = kNone;    ///< A list through Flight::next.
-    int last_landed = kNone;
+    Duration deadline = kNever;   ///< When the idle worker asked to be woken.
+    Duration alarm = kNever;      ///< When the live alarm event is due; others are stale.
+    int first_delivered = kNone;  ///< A list through InFlight::next.
+    int last_delivered = kNone;
   };
 
-  struct Flight {
+  struct InFlight {
     Packet packet;
-    Duration on_link{};
+    Duration transfer_time{};
     int next = kNone;
   };
 
-  enum class Kind : std::uint8_t { step, alarm, arrive, land };
+  /// A packet `arrive`s when its latency has passed, and is `deliver`ed once the receiver's link,
+  /// which carries one packet at a time, has had time for it.
+  enum class Kind : std::uint8_t { step, alarm, arrive, deliver };
 
   struct Event {
     Duration time;
-    std::uint64_t lot;  ///< Breaks ties. No two are equal, so any heap gives the same order.
+    std::uint64_t tiebreak;  ///< Random and unique, so any heap gives the same order.
     int pe;
     int flight;
     Kind kind;
     bool operator>(const Event& other) const {
-      return std::tie(time, lot) > std::tie(other.time, other.lot);
+      return std::tie(time, tiebreak) > std::tie(other.time, other.tiebreak);
     }
   };
 
@@ -160,6 +163,7 @@ class Simulator final : public Machine {
   }
 
   void step(Pe& pe, Worker& worker) {
+    invariant(pe.state == Worker::State::busy, "a step is scheduled only for a busy PE");
     pe.state = worker.step();
     if (pe.state == Worker::State::done) {
       --working_;
@@ -167,7 +171,7 @@ class Simulator final : public Machine {
     }
     if (pe.state == Worker::State::idle) {
       pe.deadline = worker.rest();
-      if (pe.first_landed == kNone && pe.deadline > pe.clock) {
+      if (pe.first_delivered == kNone && pe.deadline > pe.clock) {
         set_alarm(pe);
         return;
       }
@@ -183,7 +187,7 @@ class Simulator final : public Machine {
     schedule(pe.alarm, Kind::alarm, pe.rank);
   }
 
-  void ring_alarm(Pe& pe, Duration time) {
+  void handle_alarm(Pe& pe, Duration time) {
     if (time != pe.alarm) return;
     pe.alarm = kNever;
     if (pe.state != Worker::State::idle) return;
@@ -199,7 +203,7 @@ class Simulator final : public Machine {
     schedule_step(pe);
   }
 
-  void launch(Pe& from, int to, Packet&& packet) {
+  void transmit(Pe& from, int to, Packet&& packet) {
     const bool same_host = topology_.host_of(from.rank) == topology_.host_of(to);
     std::size_t size = packet.bundle.size();
     for (SharedBytes& part : packet.parts) {
@@ -207,43 +211,42 @@ class Simulator final : public Machine {
       const bool aligned = reinterpret_cast<std::uintptr_t>(part.data()) % 64 == 0;
       if (!same_host && !aligned) part = SharedBytes(part.bytes());
     }
-    const Duration on_link(
+    const Duration transfer_time(
         std::llround(static_cast<double>(size) * 1e9 / network_.bytes_per_second));
     packet.from = from.rank;
     from.clock += network_.overhead;
-    from.sending_until = std::max(from.sending_until, from.clock) + on_link;
+    from.sending_until = std::max(from.sending_until, from.clock) + transfer_time;
 
-    if (unused_flight_ == kNone) {
-      unused_flight_ = static_cast<int>(flights_.size());
+    if (first_free_flight_ == kNone) {
+      first_free_flight_ = static_cast<int>(flights_.size());
       flights_.emplace_back();
     }
-    const int flight = std::exchange(unused_flight_, flights_[unused_flight_].next);
-    flights_[flight] = {std::move(packet), on_link};
+    const int flight = std::exchange(first_free_flight_, flights_[first_free_flight_].next);
+    flights_[flight] = {std::move(packet), transfer_time};
     const Duration latency = jittered(same_host ? network_.latency_within_host : network_.latency);
     schedule(from.sending_until + latency, Kind::arrive, to, flight);
   }
 
-  /// The last byte could be here now, had the receiver's link been free.
   void arrive(Pe& pe, int flight, Duration time) {
-    pe.receiving_until = std::max(time, pe.receiving_until + flights_[flight].on_link);
+    pe.receiving_until = std::max(time, pe.receiving_until + flights_[flight].transfer_time);
     if (pe.receiving_until == time) {
-      land(pe, flight, time);
+      deliver(pe, flight, time);
     } else {
-      schedule(pe.receiving_until, Kind::land, pe.rank, flight);
+      schedule(pe.receiving_until, Kind::deliver, pe.rank, flight);
     }
   }
 
-  void land(Pe& pe, int flight, Duration time) {
-    (pe.first_landed == kNone ? pe.first_landed : flights_[pe.last_landed].next) = flight;
-    pe.last_landed = flight;
+  void deliver(Pe& pe, int flight, Duration time) {
+    (pe.first_delivered == kNone ? pe.first_delivered : flights_[pe.last_delivered].next) = flight;
+    pe.last_delivered = flight;
     if (pe.state == Worker::State::idle) wake(pe, time);
   }
 
-  bool take_landed(Pe& pe, Packet& packet) {
-    if (pe.first_landed == kNone) return false;
-    const int flight = std::exchange(pe.first_landed, flights_[pe.first_landed].next);
+  bool take_delivered(Pe& pe, Packet& packet) {
+    if (pe.first_delivered == kNone) return false;
+    const int flight = std::exchange(pe.first_delivered, flights_[pe.first_delivered].next);
     packet = std::move(flights_[flight].packet);
-    flights_[flight].next = std::exchange(unused_flight_, flight);
+    flights_[flight].next = std::exchange(first_free_flight_, flight);
     return true;
   }
 
@@ -251,8 +254,8 @@ class Simulator final : public Machine {
   Random random_;
   Topology topology_;
   std::vector<Pe> pes_;
-  std::vector<Flight> flights_;
-  int unused_flight_ = kNone;
+  std::vector<InFlight> flights_;
+  int first_free_flight_ = kNone;
   std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
   int working_ = 0;
 };

@@ -12,24 +12,24 @@ namespace amulet::detail {
 namespace {
 
 constexpr double kUneven = 1.25;
-/// Less than this, in nanoseconds or messages, says little about a program.
-constexpr std::int64_t kTellingTime = 10'000'000;
-constexpr std::uint64_t kTellingCount = 10'000;
+/// Fewer nanoseconds or messages than these say too little about a program to base a hint on.
+constexpr std::int64_t kLeastTime = 10'000'000;
+constexpr std::uint64_t kLeastCount = 10'000;
 constexpr double kFineGrain = 2000;
 constexpr double kSmallMessage = 256;
 constexpr double kLargeBroadcast = 256 << 10;
 constexpr std::uint64_t kDeepQueue = std::uint64_t{256} << 20;
 
 /// A simulated method takes the same time whatever it does, so times there support no advice.
-bool times_tell(const Summary& summary, std::int64_t span) {
-  return !summary.facts.simulated && span >= kTellingTime;
+bool long_enough(const Summary& summary, std::int64_t span) {
+  return !summary.facts.simulated && span >= kLeastTime;
 }
 
 std::optional<Hint> imbalance_hint(const Summary& summary) {
   const bool balanced = !summary.balancings.empty();
   const std::int64_t from = balanced ? summary.balancings.back().time : 0;
   const std::int64_t span = summary.elapsed - from;
-  if (!times_tell(summary, span) || span < summary.elapsed / 10) return std::nullopt;
+  if (!long_enough(summary, span) || span < summary.elapsed / 10) return std::nullopt;
   const std::vector<double> busy = summary.busy_between(from, summary.elapsed);
   const auto busiest = std::ranges::max_element(busy);
   const double share = std::min(*busiest / in_seconds(span), 1.0);
@@ -51,11 +51,11 @@ std::optional<Hint> imbalance_hint(const Summary& summary) {
   return hint;
 }
 
-std::optional<Hint> cure_hint(const Summary& summary) {
+std::optional<Hint> balanced_hint(const Summary& summary) {
   if (summary.balancings.empty()) return std::nullopt;
   const std::int64_t first = summary.balancings.front().time;
   const std::int64_t rest = summary.elapsed - first;
-  if (!times_tell(summary, std::min(first, rest))) return std::nullopt;
+  if (!long_enough(summary, std::min(first, rest))) return std::nullopt;
   const std::vector<double> before = summary.busy_between(0, first);
   const std::vector<double> after = summary.busy_between(first, summary.elapsed);
   const auto percent = [&](const std::vector<double>& busy, std::int64_t span) {
@@ -79,11 +79,11 @@ std::optional<Hint> grain_hint(const Summary& summary) {
     return method.tally.calls + method.tally.resumptions;
   };
   const std::int64_t working = summary.usage.busy + summary.usage.runtime;
-  if (summary.methods.empty() || !times_tell(summary, working)) return std::nullopt;
+  if (summary.methods.empty() || !long_enough(summary, working)) return std::nullopt;
   const MethodSummary& method = *std::ranges::max_element(summary.methods, {}, runs_of);
   const double mean = ratio_of(method.tally.time, runs_of(method));
   const double overhead = ratio_of(summary.usage.runtime, working);
-  if (runs_of(method) < kTellingCount || mean > kFineGrain || overhead < 0.25) return std::nullopt;
+  if (runs_of(method) < kLeastCount || mean > kFineGrain || overhead < 0.25) return std::nullopt;
   return Hint{
       "grain",
       fmt::format("The grain is too fine: {} ran {} times for {} each, and the runtime "
@@ -93,7 +93,7 @@ std::optional<Hint> grain_hint(const Summary& summary) {
 }
 
 std::optional<Hint> waiting_hint(const Summary& summary) {
-  if (!times_tell(summary, summary.elapsed) || summary.num_pes() == 1) return std::nullopt;
+  if (!long_enough(summary, summary.elapsed) || summary.num_pes() == 1) return std::nullopt;
   double least_idle = 1;
   for (const PeSummary& pe : summary.pes) {
     const double working = ratio_of(pe.usage.busy + pe.usage.runtime, summary.elapsed);
@@ -116,7 +116,7 @@ std::optional<Hint> streaming_hint(const Summary& summary) {
   const Volume& sent = commonest->tally.sent;
   const double size = ratio_of(sent.bytes, sent.count);
   const double per_packet = ratio_of(summary.messages.count, summary.packets.count);
-  if (sent.count < std::max(kTellingCount, 100 * summary.pes.size()) ||
+  if (sent.count < std::max(kLeastCount, 100 * summary.pes.size()) ||
       sent.count < summary.messages.count / 2 || size > kSmallMessage || per_packet == 0 ||
       per_packet > 4) {
     return std::nullopt;
@@ -150,7 +150,7 @@ std::optional<Hint> pipeline_hint(const Summary& summary) {
 
 std::optional<Hint> forwarding_hint(const Summary& summary) {
   const double share = ratio_of(summary.forwarded.count, summary.messages.count);
-  if (summary.forwarded.count < kTellingCount / 10 || share < 0.2) return std::nullopt;
+  if (summary.forwarded.count < kLeastCount / 10 || share < 0.2) return std::nullopt;
   return Hint{"forwarding",
               fmt::format("Messages chase their elements: {} extra hops for {} messages.",
                           count_text(summary.forwarded.count), count_text(summary.messages.count)),
@@ -171,7 +171,7 @@ std::optional<Hint> queue_hint(const Summary& summary) {
 
 std::vector<Hint> hints_for(const Summary& summary) {
   std::vector<Hint> hints;
-  for (const auto rule : {cure_hint, imbalance_hint, grain_hint, waiting_hint, streaming_hint,
+  for (const auto rule : {balanced_hint, imbalance_hint, grain_hint, waiting_hint, streaming_hint,
                           pipeline_hint, forwarding_hint, queue_hint}) {
     if (std::optional<Hint> hint = rule(summary)) hints.push_back(std::move(*hint));
   }

@@ -9,10 +9,12 @@
 
 namespace amulet::detail {
 
-/// What the file held stays until the first `write`. Errors name the flag and the path.
+/// Opening early reports a bad path before the job has spent its time. The file's old contents stay
+/// until the first `write`. Errors name the flag and the path.
 class OutputFile {
  public:
-  /// Refuses a file that holds something which does not start with `first_byte`, as ours will.
+  /// `first_byte` is how the output will begin. Throws Error for an existing file that begins
+  /// otherwise, which is probably not an earlier run's output.
   OutputFile(std::string_view flag, std::string path, char first_byte);
   /// Removes the file if it was made here and never written.
   ~OutputFile();

@@ -93,7 +93,7 @@ std::vector<BalancingSummary> merge_balancings(std::span<const Recording> record
   }
   std::vector<BalancingSummary> balancings;
   for (auto& [serial, balancing] : by_serial) {
-    // The job may have ended in the middle of one.
+    // The job may have ended in the middle of a balancing, which only some PEs then recorded.
     if (parts[serial] == recordings.size()) balancings.push_back(std::move(balancing));
   }
   std::ranges::stable_sort(balancings, {}, &BalancingSummary::time);

@@ -27,7 +27,7 @@ struct PeSummary {
   std::uint64_t pool_high_water = 0;
 };
 
-/// All the handlers of one name.
+/// The sum over all the handlers that have the same display name.
 struct MethodSummary {
   std::string name;
   bool own = false;  ///< The program's, and not one of the runtime's messages.
@@ -78,15 +78,16 @@ struct Summary {
   std::vector<Timeline> timelines;  ///< Each PE's, all with the same bins, which end at `elapsed`.
 };
 
-/// The largest over the mean, or 1 if all are 0.
+/// The largest load divided by the mean, or 1 if all are 0.
 double imbalance_of(std::span<const double> loads);
 
-/// What the figures suggest, the weightiest first.
+/// What the figures suggest, the most important first.
 std::vector<Hint> hints_for(const Summary& summary);
 
 std::string stats_text(const Summary& summary);
-/// On one line.
+/// The JSON has no line breaks.
 std::string stats_json(const Summary& summary);
+/// The self-contained HTML page that +report writes.
 std::string report_page(const Summary& summary);
 
 }  // namespace amulet::detail

@@ -133,7 +133,8 @@ class TraceWriter {
     }
   }
 
-  /// A PE's marks are consecutive, but for the one gap that truncation leaves.
+  /// A PE's marks are consecutive, but for the one gap that truncation leaves in the middle. So a
+  /// mark is found by its distance from the first or from the last.
   Arrow* arrow_of(std::uint64_t mark) {
     if (mark == 0) return nullptr;
     std::vector<Arrow>& sent = arrows_[sender_of(mark)];
@@ -149,7 +150,7 @@ class TraceWriter {
     const Recording& recording = recordings_[pe];
     const int process = pe / summary_.facts.pes_per_process;
     // Viewers take id 0 for the kernel's, and a thread with its process's id for the main one.
-    place_ = fmt::format(R"(,"pid":{},"tid":{},"ts":)", summary_.num_pes() + process + 1, pe + 1);
+    track_ = fmt::format(R"(,"pid":{},"tid":{},"ts":)", summary_.num_pes() + process + 1, pe + 1);
     if (pe % summary_.facts.pes_per_process == 0) {
       name_track("process",
                  fmt::format("process {}{}{}", process,
@@ -264,7 +265,7 @@ class TraceWriter {
   [[gnu::always_inline]] void start(std::string_view phase, std::string_view category,
                                     std::string_view name, std::int64_t time) {
     if (std::exchange(started_, true)) print_(",");
-    print_("\n{\"ph\":\"", phase, R"(","cat":")", category, R"(","name":)", name, place_,
+    print_("\n{\"ph\":\"", phase, R"(","cat":")", category, R"(","name":)", name, track_,
            Nanoseconds{time});
   }
 
@@ -276,7 +277,7 @@ class TraceWriter {
   std::vector<std::string> names_;          ///< Of handlers. Like the next two, as JSON.
   std::vector<std::string> regions_;        ///< Of the PE being written.
   std::vector<std::string> objects_;
-  std::string place_;
+  std::string track_;  ///< The current PE's pid and tid, and the key of the timestamp.
   bool started_ = false;
   std::uint64_t spans_ = 0;
 };

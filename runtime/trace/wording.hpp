@@ -11,7 +11,7 @@ namespace amulet::detail {
 inline double in_seconds(std::int64_t nanoseconds) {
   return static_cast<double>(nanoseconds) / 1e9;
 }
-/// 0 if `whole` is.
+/// `part` divided by `whole`, or 0 if `whole` is 0.
 inline double ratio_of(auto part, auto whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
@@ -22,6 +22,7 @@ std::string time_text(double nanoseconds);
 std::string size_text(double bytes);
 /// "1,234,567".
 std::string count_text(std::uint64_t count);
+/// The handler's C++ name, without anonymous namespaces or the runtime's wrapper templates.
 std::string display_name(const Handler& handler);
 
 }  // namespace amulet::detail
