@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <mutex>
@@ -19,6 +20,9 @@ std::vector<std::uint64_t> seeds(std::uint64_t count) {
   if (const char* range = std::getenv("AMULET_TEST_SEEDS")) {
     char colon = 0;
     std::istringstream(range) >> first >> colon >> count;
+  } else if (std::getenv("AMULET_TEST_FEWER_SEEDS") != nullptr) {
+    constexpr std::uint64_t kOneForEachPeCount = 7;
+    count = std::max(count / 4, std::min(count, kOneForEachPeCount));
   }
   std::vector<std::uint64_t> all(count);
   std::iota(all.begin(), all.end(), first);

@@ -30,6 +30,7 @@ struct Ending {
 };
 
 /// 0 to `count` - 1, unless AMULET_TEST_SEEDS=FIRST:COUNT says otherwise.
+/// AMULET_TEST_FEWER_SEEDS, which the sanitizers set, keeps a quarter of them, but at least seven.
 std::vector<std::uint64_t> seeds(std::uint64_t count);
 
 /// Whether this test binary is one process of an MPI job. Its jobs then span those processes.
