@@ -59,7 +59,7 @@ class ComlibExtension final : public Extension {
   void equip(Pe& pe) override {
     pe.add_service<Exchange>(configuration_);
     if (attachments_.empty()) return;
-    pe.outbox.always_be_careful();
+    pe.outbox.always_attend(Outbox::kMarking);
     pe.service<StrategyRoutes>().by_method = attachments_;
   }
 

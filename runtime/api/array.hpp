@@ -132,7 +132,7 @@ class Array : public detail::WholeProxy<T, Array<T>> {
     if (!this->identity_.shape) detail::reject_shapeless();
     return this->identity_.shape;
   }
-  detail::Key key_of(const auto& index) const {
+  [[gnu::always_inline]] detail::Key key_of(const auto& index) const {
     return detail::key_of(index, this->identity_.shape, typeid(T));
   }
 };

@@ -31,6 +31,8 @@ Job::Job(Settings settings) : settings_(std::move(settings)) {
   machine_ = Machine::start(settings_.machine);
   const Topology& topology = machine_->topology();
   const bool simulated = settings_.machine.simulate.has_value();
+  settings_.scheduler.bundles_expected =
+      topology.num_processes() > 1 && (settings_.machine.mpi_only || topology.num_hosts() > 1);
   for (const auto& extension : settings_.extensions) extension->prepare(*machine_);
   for (int i = 0; i < machine_->local_pes(); ++i) {
     const int rank = machine_->first_pe() + i;

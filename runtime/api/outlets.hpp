@@ -23,13 +23,22 @@ struct ToCaller {
     try {
       if constexpr (std::is_void_v<Result>) {
         produce();
-        emit(reply);
+        if (!reply.deliver_if_next({})) emit(reply);
       } else {
-        emit(reply, stage<Result>(produce()));
+        answer(stage<Result>(produce()));
       }
     } catch (...) {
       reply.reject(explain_thrown());
     }
+  }
+
+  /// A flat result is its own packed form, so one whose turn would come next anyway needs no
+  /// message.
+  void answer(auto&& staged) const {
+    if constexpr (is_flat<Result>) {
+      if (reply.deliver_if_next({std::as_bytes(std::span(&staged, 1))})) return;
+    }
+    emit(reply, staged);
   }
 
   Reply reply;

@@ -49,7 +49,7 @@ class WholeProxy : public Many<T, Self> {
  public:
   /// Throws for an index that cannot exist.
   template <class U = T>
-  Proxy<T> operator[](const IndexOf<U>& index) const {
+  [[gnu::always_inline]] Proxy<T> operator[](const IndexOf<U>& index) const {
     return Proxy<T>(Address{identity_.id, self().key_of(index), this->handling_});
   }
 

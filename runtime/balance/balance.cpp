@@ -135,7 +135,7 @@ void set_pe_speed(double speed) {
   if (!in_range) {
     throw Error(fmt::format("set_pe_speed needs a speed from 1e-6 to 1e6, not {}", speed));
   }
-  detail::this_pe().service<detail::Balancing>().meter.speed = speed;
+  detail::this_pe().service<detail::Balancing>().meter.set_speed(speed);
 }
 
 }  // namespace amulet

@@ -34,7 +34,7 @@ Balancing::Balancing(Pe& pe, BalanceSettings chosen)
     : settings(std::move(chosen)),
       meter(pe, settings.measuring, [this] { request_periodic(last_serial_); }),
       pe_(pe) {
-  meter.speed = settings.speeds[pe.rank % settings.speeds.size()];
+  meter.set_speed(settings.speeds[pe.rank % settings.speeds.size()]);
   arm_timer();
 }
 

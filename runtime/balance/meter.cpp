@@ -37,25 +37,37 @@ Meter::Meter(Pe& pe, Measuring what, std::function<void()> on_due)
   pe.scheduler.observe(*this, what == Measuring::time ? kEnds : kEnds | kAddresses);
 }
 
-void Meter::ended(const Context& context, Ticks time) {
+void Meter::set_speed(double speed) {
+  speed_ = speed;
+  load_per_tick_ = speed * seconds_per_tick_;
+}
+
+void Meter::ended(const Context& context, Ticks start, Ticks time) {
   // Main, constructors and migration hooks say nothing of the work to come.
-  if (context.actor == nullptr || context.method->kind == HandlerKind::object_class ||
-      context.method->kind == HandlerKind::constructor) {
-    return;
-  }
+  if (context.actor == nullptr || context.method->kind >= HandlerKind::object_class) return;
+  method_ended(context, start, time);
+}
+
+void Meter::method_ended(const Context& context, Ticks /*start*/, Ticks time) {
   auto& object = static_cast<Object&>(*context.actor);
-  const double load = speed * seconds_per_tick_ * static_cast<double>(time);
-  if (holds_elements(static_cast<const Collection&>(*object.owner))) [[likely]] {
-    Extras& extras = object.extras();
-    extras.settings.measured += load;
-    extras.came_free |= object.pins == 0;
-  } else {
+  const double load = load_per_tick_ * static_cast<double>(time);
+  if (!holds_elements(static_cast<const Collection&>(*object.owner))) [[unlikely]] {
     background_ += load;
+  } else if (object.rare == nullptr) [[unlikely]] {
+    return measure_first_run(context, time);
+  } else {
+    object.rare->settings.measured += load;
+    if (object.pins == 0) object.rare->came_free = true;
   }
   until_clock_ -= time;
   if (until_clock_ <= 0) [[unlikely]] {
     look_at_clock();
   }
+}
+
+[[gnu::noinline]] void Meter::measure_first_run(const Context& context, Ticks time) {
+  static_cast<Object*>(context.actor)->extras();
+  method_ended(context, 0, time);
 }
 
 /// The system's clock is dear, so on a real machine it is read after each 20 µs of methods.
@@ -113,7 +125,7 @@ std::optional<SiteLoad> Meter::survey_site(Object& object, bool patient) {
 }
 
 PeLoad Meter::survey(bool patient, bool with_talks) {
-  PeLoad found{.pe = pe_.rank, .speed = speed, .background = background_};
+  PeLoad found{.pe = pe_.rank, .speed = speed_, .background = background_};
   background_ *= kCarriedOver;
   surveyed_.clear();
   for (const auto& [id, collection] : pe_.collections->known()) {

@@ -26,7 +26,8 @@ class Meter final : Observer {
   Object* surveyed(std::uint64_t slot) const;
   double surveyed_load(std::uint64_t slot) const { return surveyed_[slot].load; }
 
-  double speed = 1;
+  void set_speed(double speed);
+
   Duration due = Duration::max();
 
  private:
@@ -40,15 +41,19 @@ class Meter final : Observer {
     double bytes = 0;
   };
 
-  void ended(const Context& context, Ticks time) override;
+  void ended(const Context& context, Ticks start, Ticks time) override;
+  void method_ended(const Context& context, Ticks start, Ticks time) override;
   void addressed(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) override;
 
+  void measure_first_run(const Context& context, Ticks time);
   void look_at_clock();
   std::optional<SiteLoad> survey_site(Object& object, bool patient);
 
   Pe& pe_;
   std::function<void()> on_due_;
   const double seconds_per_tick_;
+  double speed_ = 1;
+  double load_per_tick_ = seconds_per_tick_;
   Ticks until_clock_ = 0;  ///< How much more running time may pass before it looks at `due`.
   double background_ = 0;
   boost::unordered_flat_map<std::pair<std::uint64_t, std::uint64_t>, Volume> talks_;

@@ -104,7 +104,7 @@ class Intake {
       record::reject(word, available, packet.from);
     }
     offset += record::padded(size);
-    return {in, word, available, packet.from, packet.parts};
+    return {in, word, available, packet.from, &packet.parts};
   }
 
   bool receive();

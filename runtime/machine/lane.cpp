@@ -1,4 +1,4 @@
-// Writes a long record without first taking the ring's cache lines from its reader.
+// Writes a record of many cache lines without waiting for the ring's reader to give up each.
 #include "amulet/runtime/machine/lane.hpp"
 
 #include <algorithm>
@@ -10,7 +10,16 @@
 
 namespace amulet::detail {
 
-void copy_past_cache(std::byte* out, Bytes bytes) {
+void copy_into_ring(std::byte* out, Bytes bytes) {
+  if (bytes.size() < kLongCopy) {
+    std::memcpy(out, bytes.data(), bytes.size());
+    // The next record is likely as long, and a commit fetches only one line ahead.
+    const std::size_t ahead = std::min(bytes.size(), kLongestPrefetch) + kPrefetchBytes;
+    for (std::size_t at = 2 * kCacheLine; at < ahead; at += kCacheLine) {
+      prefetch_for_writing(out + bytes.size() + at);
+    }
+    return;
+  }
 #ifdef __x86_64__
   const std::size_t lead =
       std::min(bytes.size(), -reinterpret_cast<std::uintptr_t>(out) % kCacheLine);

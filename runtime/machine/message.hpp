@@ -19,11 +19,6 @@ inline constexpr std::size_t kBodyAlignment = 16;
 /// another process, where a copy cannot be avoided.
 inline constexpr std::size_t kInlineBytes = std::size_t{8} * 1024;
 
-/// A stretch of a body at least this long is written into a ring by `copy_past_cache`. Between
-/// cores that share no cache, that is three to five times as fast as `memcpy`.
-inline constexpr std::size_t kLongCopy = std::size_t{16} * 1024;
-void copy_past_cache(std::byte* out, Bytes bytes);
-
 /// Shares `bytes` with their owner if they have one, and otherwise copies them.
 SharedBytes keep_bytes(Bytes bytes, Blob* owner);
 

@@ -59,6 +59,11 @@ Peer& Port::peer(int pe) {
     known->peer = pe;
     known->largest = kInlineBytes;
     if (transport_.ring_for_all()) claim_ring(*known);
+    // With no ring now or later, a copy into a bundle is cheaper than an MPI message of its own.
+    const bool ringless = transport_.ring_for_all() && !known->ring;
+    if (ringless || topology_.host_of(pe) != topology_.host_of(own_.peer)) {
+      known->largest = (kBundleBytes - kBundleSlack) / 2;
+    }
   }
   return *known;
 }
@@ -117,6 +122,7 @@ void Port::open_bundle(Peer& peer, std::size_t size) {
   peer.cursor = records + used;
   peer.limit = writable(bundle) + bundle.size() - record::kHeaderBytes;
   record::word_at(peer.cursor).store(0, std::memory_order_relaxed);
+  peer.in_ring = false;
   peer.bundle = std::move(bundle);
 }
 
@@ -263,12 +269,7 @@ bool Port::unspill(Peer& peer) {
       const std::uint64_t word = record::word_at(in).load(std::memory_order_relaxed);
       const std::size_t size = record::size_of(word);
       if (!lane.fits(size) && !peer.ring->lend(lane, size, kStretch)) return moved;
-      const Bytes rest(in + sizeof word, size - sizeof word);
-      if (size >= kLongCopy) {
-        copy_past_cache(lane.cursor + sizeof word, rest);
-      } else {
-        std::memcpy(lane.cursor + sizeof word, rest.data(), rest.size());
-      }
+      lane.copy(lane.cursor + sizeof word, {in + sizeof word, size - sizeof word});
       lane.commit(word);
       peer.ring->take_back(lane);
       peer.spill_offset += record::padded(size);

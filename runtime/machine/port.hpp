@@ -25,12 +25,12 @@ class Port {
   /// `own` is the lane of this PE's messages to itself, which `lane_to` gives out like any other.
   Port(Lane& own, const Topology& topology, Transport& transport);
 
+  /// The lane to `pe` if that has been used lately, and else another.
+  Lane& recent_lane(int pe) { return *recent_[static_cast<unsigned>(pe) % recent_.size()]; }
+
   Lane& lane_to(int pe) {
-    Lane& lane = *recent_[static_cast<unsigned>(pe) % recent_.size()];
-    if (lane.peer == pe) [[likely]] {
-      return lane;
-    }
-    return find_lane(pe);
+    Lane& lane = recent_lane(pe);
+    return lane.peer == pe ? lane : find_lane(pe);
   }
 
   /// Points another PE's lane at room for a record of `size` bytes, at most `lane.largest`.

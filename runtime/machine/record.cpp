@@ -1,4 +1,4 @@
-// The less common parts of a record: heads and bodies that travel outside it, and faults.
+// The less common parts of a record: its extension, and heads and bodies that travel outside it.
 #include "amulet/runtime/machine/record.hpp"
 
 #include <fmt/core.h>
@@ -32,7 +32,7 @@ std::uint64_t move_outside(Message& message, std::size_t limit, std::vector<Shar
   return flags;
 }
 
-void reject(const char* problem, int from) {
+[[noreturn]] static void reject(const char* problem, int from) {
   throw Error(fmt::format("a malformed message came from PE {}: {}", from, problem));
 }
 
@@ -41,8 +41,22 @@ void reject(std::uint64_t word, std::size_t available, int from) {
          from);
 }
 
-Message with_outside(Message message, std::uint64_t word) {
+void read_flagged(const std::byte* in, std::uint64_t word, Message& message) {
   if ((word & kFlagMask) >= kMarker) reject("it has unknown flags", message.from);
+  message.control = (word & kControl) != 0;
+  if ((word & kLong) != 0) {
+    Extension extension{};
+    if (message.body.bytes.size() < sizeof extension)
+      reject("its header is cut short", message.from);
+    std::memcpy(&extension, in + kHeaderBytes, sizeof extension);
+    const Bytes rest = message.body.bytes.subspan(sizeof extension);
+    if (padded(extension.head_size) > rest.size())
+      reject("its head runs past its end", message.from);
+    message.priority = extension.priority;
+    message.mark = extension.mark;
+    message.head = rest.first(extension.head_size);
+    message.body.bytes = rest.subspan(padded(extension.head_size));
+  }
   const auto take_part = [&]() -> const SharedBytes& {
     std::span<const SharedBytes>& parts = message.body.parts;
     if (parts.empty()) reject("a part of it is missing", message.from);
@@ -56,7 +70,6 @@ Message with_outside(Message message, std::uint64_t word) {
     message.body.bytes = body.bytes();
     message.body.owner = owner_of(body);
   }
-  return message;
 }
 
 }  // namespace record

@@ -73,20 +73,37 @@ constexpr std::size_t body_offset(const Message& message) {
   return is_long(message) ? long_body_offset(message) : kHeaderBytes;
 }
 
+/// Most heads are keys of one or two words, for which a call of memcpy would cost more than the
+/// copy.
+constexpr bool is_two_words(std::size_t size) { return size - 8 <= 8; }
+
 /// Writes everything but the word and the body, and returns the word.
+template <bool Long>
+[[gnu::always_inline]] inline std::uint64_t write_front_as(std::byte* out, const Message& message,
+                                                           std::size_t body_size) {
+  const std::size_t size = (Long ? long_body_offset(message) : kHeaderBytes) + body_size;
+  const std::uint64_t word = word_of(size, message.index, message.handler);
+  std::memcpy(out + sizeof word, &message.target, sizeof message.target);
+  if constexpr (Long) {
+    const Bytes head = message.head;
+    const Extension extension{message.priority, static_cast<std::uint32_t>(head.size()),
+                              message.mark};
+    std::memcpy(out + kHeaderBytes, &extension, sizeof extension);
+    out += kHeaderBytes + sizeof extension;
+    if (is_two_words(head.size())) {
+      std::memcpy(out, head.data(), 8);
+      std::memcpy(out + head.size() - 8, head.data() + head.size() - 8, 8);
+    } else if (!head.empty()) {
+      std::memcpy(out, head.data(), head.size());
+    }
+  }
+  return word | (Long ? kLong : 0) | (message.control ? kControl : 0);
+}
+
 [[gnu::always_inline]] inline std::uint64_t write_front(std::byte* out, const Message& message,
                                                         std::size_t body_size) {
-  std::uint64_t word = word_of(body_offset(message) + body_size, message.index, message.handler);
-  std::memcpy(out + sizeof word, &message.target, sizeof message.target);
-  if (message.control) word |= kControl;
-  if (!is_long(message)) return word;
-  const Extension extension{message.priority, static_cast<std::uint32_t>(message.head.size()),
-                            message.mark};
-  std::memcpy(out + kHeaderBytes, &extension, sizeof extension);
-  if (!message.head.empty()) {
-    std::memcpy(out + kHeaderBytes + sizeof extension, message.head.data(), message.head.size());
-  }
-  return word | kLong;
+  return is_long(message) ? write_front_as<true>(out, message, body_size)
+                          : write_front_as<false>(out, message, body_size);
 }
 
 /// Writes everything but the word, and returns the word. The body's parts are left out.
@@ -101,47 +118,42 @@ constexpr std::size_t body_offset(const Message& message) {
 std::uint64_t move_outside(Message& message, std::size_t limit, std::vector<SharedBytes>& parts);
 
 [[noreturn]] void reject(std::uint64_t word, std::size_t available, int from);
-[[noreturn]] void reject(const char* problem, int from);
 
-/// Undoes `move_outside`.
-Message with_outside(Message message, std::uint64_t word);
+/// Adds to a message that has its header what the flags announce.
+void read_flagged(const std::byte* in, std::uint64_t word, Message& message);
+
+/// What is `available` of a record that its reader wrote, or has checked before.
+inline constexpr std::size_t kTrusted = kSizeMask;
 
 /// A record that has not been checked yet.
 struct Unread {
-  /// Whether it is a header and a body and nothing else, and lies within bounds.
-  bool is_plain() const {
-    const std::uint64_t size_and_flags = word & (kSizeMask | kFlagMask);
-    return size_and_flags >= kHeaderBytes && size_and_flags <= std::min(available, kSizeMask);
+  /// Whether it has just these flags, and a size from `least` to what is available.
+  [[gnu::always_inline]] bool is(std::uint64_t flags, std::size_t least) const {
+    if (__builtin_constant_p(available) && available == kTrusted)
+      return (word & kFlagMask) == flags;
+    const std::uint64_t size = (word & (kSizeMask | kFlagMask)) - flags;
+    return size >= least && size <= std::min(available, kSizeMask);
   }
 
-  /// Views a record that `is_plain`.
-  [[gnu::always_inline]] Message plain() const {
-    return {.handler = handler_in(word),
-            .index = index_in(word),
-            .target = target_at(in),
-            .from = from,
-            .body = {{in + kHeaderBytes, size_of(word) - kHeaderBytes}, nullptr, parts}};
+  [[gnu::always_inline]] Extension extension() const {
+    Extension found{};
+    std::memcpy(&found, in + kHeaderBytes, sizeof found);
+    return found;
   }
 
-  /// Views any record. Throws if it is malformed.
+  [[gnu::always_inline]] std::span<const SharedBytes> parts() const {
+    return packet_parts == nullptr ? std::span<const SharedBytes>() : *packet_parts;
+  }
+
+  /// Views the record. Throws if it is malformed.
   [[gnu::always_inline]] Message read() const {
     if (size_of(word) < kHeaderBytes || size_of(word) > available) reject(word, available, from);
-    Message message = plain();
-    message.control = (word & kControl) != 0;
-    if ((word & kLong) != 0) {
-      if (message.body.bytes.size() < sizeof(Extension)) reject("its header is cut short", from);
-      Extension extension{};
-      std::memcpy(&extension, in + kHeaderBytes, sizeof extension);
-      const Bytes rest = message.body.bytes.subspan(sizeof extension);
-      if (padded(extension.head_size) > rest.size()) reject("its head runs past its end", from);
-      message.priority = extension.priority;
-      message.mark = extension.mark;
-      message.head = rest.first(extension.head_size);
-      message.body.bytes = rest.subspan(padded(extension.head_size));
-    }
-    if ((word & kFlagMask) >= kHeadOutside) [[unlikely]] {
-      message = with_outside(message, word);
-    }
+    Message message{.handler = handler_in(word),
+                    .index = index_in(word),
+                    .target = target_at(in),
+                    .from = from,
+                    .body = {{in + kHeaderBytes, size_of(word) - kHeaderBytes}, nullptr, parts()}};
+    if ((word & kFlagMask) != 0) read_flagged(in, word, message);
     return message;
   }
 
@@ -153,7 +165,7 @@ struct Unread {
   std::uint64_t word;
   std::size_t available;  ///< How many bytes may be read from `in`.
   int from;
-  std::span<const SharedBytes> parts{};
+  const std::vector<SharedBytes>* packet_parts = nullptr;
 };
 
 /// Calls `visit(start, word)` with up to `most` of the finished records at the start of `memory`,

@@ -37,6 +37,7 @@ class RingWriter {
     const std::size_t end = std::min<std::uint64_t>(capacity(), free_until - lap_start_);
     if (offset + need > end) return false;
     lane.cursor = cursor_;
+    lane.in_ring = true;
     lane.limit =
         space_.data + std::min(end, offset + std::max(need, stretch)) - record::kHeaderBytes;
     return true;
@@ -67,6 +68,12 @@ class RingReader {
     for (record::Unread next{}; count < most && step_over(position_, next);) {
       // In a long run of records the writer is likely far ahead, so this takes no line from it.
       if (++count > kLongRun) __builtin_prefetch(next.in + kPrefetchBytes);
+      if (const std::size_t size = record::size_of(next.word); size > kCacheLine) [[unlikely]] {
+        // Its later lines are in the writer's cache too, as is the next record, if there is one.
+        const std::size_t ahead = std::min(count > 1 ? 2 * size : size, kLongestPrefetch);
+        for (std::size_t at = kCacheLine; at <= ahead; at += kCacheLine)
+          __builtin_prefetch(next.in + at);
+      }
       if (!accept(next)) break;
     }
     publish();

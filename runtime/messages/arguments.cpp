@@ -27,7 +27,9 @@ void Run::detach(std::vector<SharedBytes>& parts, bool in_process) {
 
 void admit_operation() { this_pe().outbox.admit(); }
 
-void commit_message() { current_pe->outbox.commit(); }
+void begin_packing() noexcept { current_pe->outbox.begin_packing(); }
+
+void end_packing() noexcept { current_pe->outbox.end_packing(); }
 
 void abandon_message() noexcept { current_pe->outbox.abandon(); }
 

@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "amulet/pup/pup.hpp"
-#include "amulet/runtime/machine/message.hpp"
+#include "amulet/runtime/machine/lane.hpp"
 
 namespace amulet::detail {
 
@@ -183,18 +183,19 @@ template <class Staged>
   }
 }
 
-template <bool InLane, class Staged>
+/// `lane` is the one that `body` lies in, if any.
+template <class Staged>
 [[gnu::always_inline]] inline void write(Packer& packer, std::span<std::byte> body,
-                                         const Staged& staged) {
+                                         [[maybe_unused]] const Lane* lane, const Staged& staged) {
   if constexpr (std::is_base_of_v<Run, Staged>) {
     packer | std::uint64_t{staged.in_part ? Run::kInPart : staged.bytes.size()};
     if (staged.in_part) return;
     const std::size_t offset = body.size() - packer.remaining();
     for (auto left = padding_at(offset, staged.alignment); left > 0; --left) packer | std::byte{};
     const std::size_t size = staged.bytes.size();
-    if (InLane && size >= kLongCopy && size <= packer.remaining()) [[unlikely]] {
+    if (lane != nullptr && size <= packer.remaining()) {
       const std::span<std::byte> room = body.last(packer.remaining());
-      copy_past_cache(room.data(), staged.bytes);
+      lane->copy(room.data(), staged.bytes);
       packer = Packer(room.data() + size, room.size() - size);
     } else {
       packer.raw(staged.bytes.data(), size);
@@ -211,11 +212,11 @@ template <class... Staged>
   return sizer.size();
 }
 
-template <bool InLane = false, class... Staged>
-[[gnu::always_inline]] inline void write_body(std::byte* out, std::size_t size,
-                                              const Staged&... staged) {
+template <class... Staged>
+[[gnu::always_inline]] inline void write_body([[maybe_unused]] const Lane* lane, std::byte* out,
+                                              std::size_t size, const Staged&... staged) {
   Packer packer(out, size);
-  (write<InLane>(packer, {out, size}, staged), ...);
+  (write(packer, {out, size}, lane, staged), ...);
   packer.expect_end();
 }
 
@@ -231,7 +232,7 @@ template <class... Staged>
   (detach(staged, body.parts, in_process), ...);
   if (const std::size_t size = body_size(staged...); size != 0) {
     body.bytes = allocate_bytes(size);
-    write_body(writable(body.bytes), size, staged...);
+    write_body(nullptr, writable(body.bytes), size, staged...);
   }
   return body;
 }
@@ -241,10 +242,11 @@ OwnedBody pack_body(Staged&&... staged) {
   return pack_apart(false, staged...);
 }
 
-// These three are the present PE's Outbox::admit, commit and abandon.
+// These call the present PE's Outbox: admit, abandon, begin_packing and end_packing.
 void admit_operation();
-void commit_message();
 void abandon_message() noexcept;
+void begin_packing() noexcept;
+void end_packing() noexcept;
 
 /// Calls `send` with `body`, but lets go of it before another thread can see it. A receiver may
 /// take over a moved buffer only if nobody else holds it.
@@ -258,23 +260,28 @@ template <class Destination, class... Staged>
 
 /// Sends a message whose body is `staged`. A destination has three functions:
 ///
-///   open(size)         starts the message in its lane and returns where the body goes, or null
-///   prepare_to_send()  if it gave null: may throw, and tells if the receiver is in this process
+///   open(size)         starts the message in its lane, if it can
+///   prepare_to_send()  if it cannot: may throw, and tells if the receiver is in this process
 ///   send(body)         then takes the body, packed apart
 template <class Destination, class... Staged>
 [[gnu::always_inline]] inline void emit(const Destination& destination, Staged&&... staged) {
   const std::size_t size = body_size(staged...);
-  std::byte* body = destination.open(size);
-  if (body == nullptr) [[unlikely]] {
+  const Opening opening = destination.open(size);
+  if (!opening) [[unlikely]] {
     return emit_apart(Destination(destination), staged...);
   }
+  constexpr bool kMayRunPups = !((std::is_base_of_v<Run, std::remove_cvref_t<Staged>> ||
+                                  is_flat<std::remove_cvref_t<Staged>>) &&
+                                 ...);
+  if constexpr (kMayRunPups) begin_packing();
   try {
-    write_body<true>(body, size, staged...);
+    write_body(opening.lane, opening.body, size, staged...);
   } catch (...) {
     abandon_message();
     throw;
   }
-  commit_message();
+  opening.commit(size);
+  if constexpr (kMayRunPups) end_packing();
 }
 
 /// Reads parameters in order.

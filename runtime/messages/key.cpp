@@ -33,10 +33,6 @@ void Key::carry_bytes(Unpacker& unpacker) {
          1;
 }
 
-[[gnu::noinline]] void Key::free_bytes(std::uint64_t bits) noexcept {
-  free_small(stored(bits), sizeof(Stored) + stored(bits)->size);
-}
-
 std::strong_ordering Key::compare_bytes(const Key& a, const Key& b) {
   const Bytes left = a.bytes();
   const Bytes right = b.bytes();

@@ -49,7 +49,7 @@ class Key {
     return *this;
   }
   ~Key() {
-    if (!is_number()) free_bytes(bits_);
+    if (!is_number()) free_small(stored(bits_), sizeof(Stored) + stored(bits_)->size);
   }
 
   bool is_number() const { return (bits_ & 1) == 0; }
@@ -118,7 +118,6 @@ class Key {
   void carry_bytes(Unpacker& unpacker);
   std::uint64_t release() { return std::exchange(bits_, 0); }
   static std::uint64_t copy_bytes(std::uint64_t bits);
-  static void free_bytes(std::uint64_t bits) noexcept;
   static std::strong_ordering compare_bytes(const Key& a, const Key& b);
 
   std::uint64_t bits_ = 0;

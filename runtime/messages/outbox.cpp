@@ -21,27 +21,48 @@ constexpr std::uint32_t kFewSends = 4;
 
 }  // namespace
 
-Outbox::Outbox(Pe& pe, Port& port, RunQueue& queue)
-    : traffic_{pe.process.settings.first_count, pe.process.settings.first_count},
-      flush_at_(traffic_.sent),
-      rank_(pe.rank),
+Outbox::Outbox(Pe& pe)
+    : queue(pe.rank, pe.process.settings.chaos),
+      port(queue.own, pe.process.topology, pe.transport),
+      traffic_{pe.process.settings.first_count, pe.process.settings.first_count},
+      attention_(queue.chaos ? kMarking : Attention{}),
       pe_(pe),
-      port_(port),
-      queue_(queue),
+      uses_bundles_(pe.process.settings.bundles_expected),
       limit_(pe.process.settings.buffer_limit),
       large_backlog_(std::min(kLargeBacklog, limit_ / 16)) {}
 
 void Outbox::observe(Observer& observer) {
   observers_.push_back(&observer);
-  always_be_careful();
+  always_attend(kCounting);
+}
+
+[[gnu::always_inline]] inline bool Outbox::can_use_lane(int to, int priority) {
+  if (is_packing()) return false;
+  if (priority == 0) return true;
+  if (to == pe_.rank) return !queue.chaos;
+  return priority > 0 || !Port::can_be_overtaken(port.lane_to(to));
+}
+
+Opening Outbox::open(int to, Message front, std::size_t size, Limit limit) {
+  const bool flushes = (attention_ & kFlushing) != 0 && traffic_.sent + 1 == flush_at_;
+  if (flushes || !can_use_lane(to, front.priority)) return {};
+  Lane& lane = to == pe_.rank ? queue.queue_for(front.priority) : port.lane_to(to);
+  const std::size_t room =
+      size + (observers_.empty() ? record::body_offset(front) : record::long_body_offset(front));
+  if (room > lane.largest) return {};
+  if (!lane.fits(room)) make_room(lane, room, limit);
+  front.body.bytes = {lane.cursor, size};
+  for (Observer* observer : observers_) observer->sending(to, front);
+  return record::is_long(front) ? start_record<true>(lane, front, size)
+                                : start_record<false>(lane, front, size);
 }
 
 void Outbox::make_room(Lane& lane, std::size_t size, Limit limit) {
   if (limit == Limit::applies) admit();
-  if (lane.peer == rank_) {
+  if (lane.peer == pe_.rank) {
     static_cast<RecordQueue&>(lane).grow(size);
   } else {
-    port_.make_room(lane, size);
+    port.make_room(lane, size);
   }
   since_released_ += lane.limit - lane.cursor;
 }
@@ -50,65 +71,68 @@ void Outbox::send(int to, const Message& message) {
   const bool is_runtimes = pe_.scheduler.context().method == nullptr;
   const std::uint64_t before = is_runtimes ? backlog() : 0;
   Message outgoing = message;
-  outgoing.from = rank_;
+  outgoing.from = pe_.rank;
   for (Observer* observer : observers_) observer->sending(to, outgoing);
   place(to, outgoing);
   if (is_runtimes) excuse(std::max(backlog(), before) - before);
-  if (!message.control) count_sent();
+  if (!message.control && ++traffic_.sent == flush_at_) flush_early();
 }
 
 [[gnu::always_inline]] inline void Outbox::place(int to, const Message& message) {
-  if (to == rank_) {
-    const std::uint64_t before = queue_.bytes();
-    if (message.control && open_lane_ == nullptr) {
-      queue_.own.push(message);
+  if (to == pe_.rank) {
+    const std::uint64_t before = queue.bytes();
+    if (message.control && !is_packing()) {
+      queue.own.push(message);
     } else {
-      queue_.push(message, open_lane_ == nullptr ? Turn::ordinary : Turn::last);
+      queue.push(message, is_packing() ? Turn::last : Turn::ordinary);
     }
-    since_released_ += queue_.bytes() - before;
+    since_released_ += queue.bytes() - before;
     return;
   }
-  Lane& lane = port_.lane_to(to);
+  Lane& lane = port.lane_to(to);
   const std::size_t size = record::body_offset(message) + message.body.bytes.size();
-  if (size > lane.largest || !message.body.parts.empty() || !can_open(to, message.priority)) {
+  if (size > lane.largest || !message.body.parts.empty() || !can_use_lane(to, message.priority)) {
     press();
-    return port_.send_apart(to, message);
+    return port.send_apart(to, message);
   }
   if (!lane.fits(size)) make_room(lane, size, Limit::waived);
-  if (message.body.bytes.size() < kLongCopy)
-    return lane.commit(record::write(lane.cursor, message));
-  copy_past_cache(lane.cursor + record::body_offset(message), message.body.bytes);
+  lane.copy(lane.cursor + record::body_offset(message), message.body.bytes);
   lane.commit(record::write_front(lane.cursor, message, message.body.bytes.size()));
 }
 
 void Outbox::flush_if_due(bool more_to_do) {
+  uses_bundles_ = true;
   if ((more_to_do || has_throttled()) && !pe_.process.simulated && !pe_.scheduler.halted()) {
     const Duration now = pe_.transport.now();
     if (!bundles_opened_) bundles_opened_ = now;
     if (now - *bundles_opened_ < kOldestBundle) return;
   }
   bundles_opened_.reset();
-  port_.flush();
+  port.flush();
 }
 
 void Outbox::expect_long_method(std::uint32_t sends) {
-  port_.flush();
+  if (!uses_bundles_) return;
+  port.flush();
+  attention_ |= kFlushing;
   early_flushes_ = sends > kFewSends ? 1 : kFewSends;
   flush_at_ = traffic_.sent + (sends > kFewSends ? sends : 1);
 }
 
 void Outbox::flush_early() {
   if (early_flushes_ == 0) return;
-  if (port_.has_open_bundles()) {
+  if (port.has_open_bundles()) {
     const Duration before = pe_.transport.now();
     flush();
     flushing_time_ += pe_.transport.now() - before;
   }
-  if (--early_flushes_ != 0) ++flush_at_;
+  ++flush_at_;
+  if (--early_flushes_ == 0) attention_ &= ~kFlushing;
 }
 
 Duration Outbox::end_long_method() {
   early_flushes_ = 0;
+  attention_ &= ~kFlushing;
   return std::exchange(flushing_time_, {});
 }
 
@@ -132,11 +156,11 @@ void reject_backlog(const Pe& pe) {
 }
 
 void Outbox::pace(int priority, std::function<void()> rest) {
-  bursts_.push_back({port_.ever_queued(), priority, std::move(rest)});
+  bursts_.push_back({port.ever_queued(), priority, std::move(rest)});
 }
 
 void Outbox::push_back_on(int origin) {
-  if (!is_backed_up() || origin == rank_) return;
+  if (!is_backed_up() || origin == pe_.rank) return;
   if (std::ranges::find(pushed_back_on_, origin) != pushed_back_on_.end()) return;
   pushed_back_on_.push_back(origin);
   post_at_once<&pushed_back>(pe_, origin, 1);
@@ -158,7 +182,7 @@ bool Outbox::release_producers() {
   }
   // Bursts are in the order of their marks.
   const auto still_waiting = std::ranges::find_if(
-      bursts_, [&](const Burst& burst) { return burst.queued_before > port_.ever_drained(); });
+      bursts_, [&](const Burst& burst) { return burst.queued_before > port.ever_drained(); });
   for (auto burst = bursts_.begin(); burst != still_waiting; ++burst, any = true) {
     pe_.scheduler.run_later(burst->priority, Turn::ordinary, std::move(burst->rest));
   }

@@ -27,11 +27,20 @@ struct Traffic {
 /// Whether an operation is the program's, and so throws at +buffer-limit.
 enum class Limit : bool { waived, applies };
 
-/// There are two ways to send. `open` and `commit` have the caller pack a body straight into the
-/// lane; `send` takes a message that is packed already, and never fails. Neither runs a method.
+/// There are two ways to send. `open` has the caller pack a body straight into the lane; `send`
+/// takes a message that is packed already, and never fails. Neither runs a method.
 class Outbox {
  public:
-  Outbox(Pe& pe, Port& port, RunQueue& queue);
+  /// Reasons for a send to do more than write its record, as bits.
+  enum Attention : std::uint32_t {
+    kCounting = 1,    ///< Observers want to be told of it, by `note_opened`.
+    kAddressing = 2,  ///< Observers want to know its object.
+    kMarking = 4,     ///< Observers may mark it, or it may be shuffled or given a strategy.
+    kFlushing = 8,    ///< Bundles may have to leave after it.
+    kPacking = 16,    ///< It comes from inside a pup, while another message is open.
+  };
+
+  explicit Outbox(Pe& pe);
 
   /// Throws if the program's waiting messages hold more than +buffer-limit. Each of its operations
   /// calls this before it changes anything. Outside users' code, it never throws.
@@ -41,44 +50,45 @@ class Outbox {
     }
   }
 
-  /// Whether `open` has nothing to do but write a header.
-  bool is_plain() const { return !careful_; }
+  std::uint32_t attention() const { return attention_; }
 
-  /// Writes a message's front into the lane to PE `to`, and returns where its `size` bytes of body
-  /// go; or null, if it needs `send`. `commit` or `abandon` must follow. A caller that knows the
-  /// outbox `is_plain`, and the front to be a header alone, says so to have the other cases
-  /// compiled out.
-  template <bool Plain = false>
-  [[gnu::always_inline]] std::byte* open(int to, Message front, std::size_t size, Limit limit) {
-    const bool observed = !Plain && !observers_.empty();
-    if (!Plain && !can_open(to, front.priority)) return nullptr;
-    Lane& lane = !Plain && to == rank_ ? queue_.queue_for(front.priority) : port_.lane_to(to);
-    const std::size_t room =
-        size + (observed ? record::long_body_offset(front) : record::body_offset(front));
-    if (room > lane.largest) return nullptr;
-    if (!lane.fits(room)) [[unlikely]] {
-      make_room(lane, room, limit);
+  /// Writes a message's front into the lane to PE `to`, and counts it as sent. The caller packs
+  /// `size` bytes of body, and commits or calls `abandon`. It fails if the message needs `send`.
+  Opening open(int to, Message front, std::size_t size, Limit limit);
+
+  /// The usual case of `open`, which makes no call and so saves no registers. It also fails if the
+  /// lane is not at hand with room. It ignores `attention`.
+  template <bool Long>
+  [[gnu::always_inline]] Opening try_open(int to, const Message& front, std::size_t size) {
+    Lane* lane = &port.recent_lane(to);
+    if (lane->peer != to) return {};
+    if (Long && front.priority != 0) {
+      if (to == queue.own.peer) {
+        lane = queue.find_level(front.priority);
+        if (lane == nullptr) return {};
+      } else if (front.priority < 0 && Port::can_be_overtaken(*lane)) {
+        return {};
+      }
     }
-    std::byte* start = lane.cursor;
-    if (observed) front.mark = announce(to, front, {start, size});
-    open_lane_ = &lane;
-    careful_ = true;
-    open_word_ = record::write_front(start, front, size);
-    return start + record::body_offset(front);
+    const std::size_t room = (Long ? record::long_body_offset(front) : record::kHeaderBytes) + size;
+    if (room > lane->largest || !lane->fits(room)) [[unlikely]] {
+      return {};
+    }
+    return start_record<Long>(*lane, front, size);
   }
 
-  [[gnu::always_inline]] void commit() {
-    invariant(open_lane_ != nullptr, "only an open message is committed");
-    Lane& lane = *open_lane_;
-    abandon();
-    lane.commit(open_word_);
-    count_sent();
+  /// Tells the observers of a message that `try_open` has started.
+  [[gnu::always_inline]] void note_opened(int to, HandlerId handler, std::size_t size) {
+    for (Observer* observer : observers_) observer->opened(to, handler, size);
   }
 
-  [[gnu::always_inline]] void abandon() {
-    open_lane_ = nullptr;
-    careful_ = always_careful_;
+  void abandon() {
+    --traffic_.sent;
+    end_packing();
   }
+  /// Brackets the packing of an open message, if that may run users' code.
+  void begin_packing() { attention_ |= kPacking; }
+  void end_packing() { attention_ &= ~kPacking; }
 
   /// Sends any message to any PE, this one too. It copies or shares the bytes. It is safe while a
   /// message is open, as when a pup prints.
@@ -86,7 +96,7 @@ class Outbox {
 
   /// Has the open bundles leave, unless one of them is being written.
   void flush() {
-    if (open_lane_ == nullptr) port_.flush();
+    if (!is_packing()) port.flush();
   }
   /// Called after each step of the scheduler. Bundles wait a little if it has `more_to_do`.
   void flush_if_due(bool more_to_do);
@@ -97,8 +107,8 @@ class Outbox {
   Duration end_long_method();
 
   void observe(Observer& observer);
-  /// From now on no message `is_plain`, since a layer above must see each.
-  void always_be_careful() { careful_ = always_careful_ = true; }
+  /// From now on, every send has this reason for attention.
+  void always_attend(Attention reason) { attention_ |= reason; }
 
   /// Whether the messages that wait for the program hold more than +buffer-limit by themselves.
   bool holds_too_much() const { return held_bytes_ > limit_; }
@@ -107,7 +117,7 @@ class Outbox {
   void count_received() { ++traffic_.received; }
 
   /// Bytes that this PE holds and that will leave without the program's help.
-  std::uint64_t backlog() const { return port_.backlog() + queue_.bytes() + charged_bytes_; }
+  std::uint64_t backlog() const { return port.backlog() + queue.bytes() + charged_bytes_; }
   /// That many bytes of the backlog are the runtime's doing, and do not count against the limit.
   void excuse(std::uint64_t bytes) { excused_bytes_ += bytes; }
   /// Called between batches: an excuse does not outlast the backlog that it was for.
@@ -134,6 +144,9 @@ class Outbox {
   /// Lets producers go on, here and elsewhere, if the backlog has drained. Returns whether any did.
   bool relieve() { return (has_throttled() || !pushed_back_on_.empty()) && release_producers(); }
 
+  RunQueue queue;
+  Port port;
+
  private:
   friend class InFlight;
   friend class Charge;
@@ -146,26 +159,16 @@ class Outbox {
     std::function<void()> rest;
   };
 
-  [[gnu::always_inline]] bool can_open(int to, int priority) {
-    if (open_lane_ != nullptr) return false;
-    if (priority == 0) return true;
-    if (to == rank_) return !queue_.chaos;
-    return priority > 0 || !Port::can_be_overtaken(port_.lane_to(to));
+  template <bool Long>
+  [[gnu::always_inline]] Opening start_record(Lane& lane, const Message& front, std::size_t size) {
+    std::byte* start = lane.cursor;
+    ++traffic_.sent;
+    lane.open_word = record::write_front_as<Long>(start, front, size);
+    return {&lane, start + (Long ? record::long_body_offset(front) : record::kHeaderBytes)};
   }
 
-  /// Shows the observers a message whose body is still to be written, and returns its mark.
-  [[gnu::always_inline]] std::uint64_t announce(int to, Message message, Bytes body) {
-    message.body.bytes = body;
-    for (Observer* observer : observers_) observer->sending(to, message);
-    return message.mark;
-  }
-
-  [[gnu::always_inline]] void count_sent() {
-    if (++traffic_.sent == flush_at_) [[unlikely]] {
-      flush_early();
-    }
-  }
-
+  bool is_packing() const { return (attention_ & kPacking) != 0; }
+  bool can_use_lane(int to, int priority);
   void make_room(Lane& lane, std::size_t size, Limit limit);
   void place(int to, const Message& message);
   void flush_early();
@@ -173,19 +176,14 @@ class Outbox {
   bool release_producers();
   static void pushed_back(Pe& pe, const Message& message, int change);
 
-  Lane* open_lane_ = nullptr;
-  std::uint64_t open_word_ = 0;
   Traffic traffic_;
-  std::uint64_t flush_at_ = 0;  ///< The value of `traffic_.sent` at which bundles leave.
   std::uint64_t since_released_ = 0;
-  bool careful_ = false;
-  bool always_careful_ = false;
-  const int rank_;
+  std::uint32_t attention_ = 0;
   Pe& pe_;
-  Port& port_;
-  RunQueue& queue_;
   std::vector<Observer*> observers_;
 
+  std::uint64_t flush_at_ = 0;  ///< The value of `traffic_.sent` at which bundles leave.
+  bool uses_bundles_;
   std::uint32_t early_flushes_ = 0;  ///< Still to come for the running method.
   Duration flushing_time_{};
   std::optional<Duration> bundles_opened_;

@@ -23,15 +23,13 @@ struct Raw {
 
 /// A destination for `emit`: a Raw handler, whose body is then packed in place.
 struct Postbox {
-  [[gnu::always_inline]] std::byte* open(std::size_t size) const {
+  Opening open(std::size_t size) const {
     Outbox& outbox = this_pe().outbox;
-    if (priority == 0 && outbox.is_plain()) {
-      return outbox.open<true>(pe, {.handler = handler, .target = target}, size, Limit::waived);
+    if (priority == 0 && outbox.attention() == 0) {
+      const Message header{.handler = handler, .target = target};
+      if (const Opening opening = outbox.try_open<false>(pe, header, size)) return opening;
     }
-    return open_carefully(size);
-  }
-  [[gnu::noinline]] std::byte* open_carefully(std::size_t size) const {
-    return current_pe->outbox.open(pe, front(), size, Limit::waived);
+    return outbox.open(pe, front(), size, Limit::waived);
   }
   bool prepare_to_send() const { return this_pe().shares_process_with(pe); }
   void send(const Body& body) const { this_pe().outbox.send(pe, front(body)); }

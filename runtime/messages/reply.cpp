@@ -11,50 +11,82 @@
 namespace amulet::detail {
 namespace {
 
+[[noreturn]] void reject_late_reply() {
+  throw Error("a Promise's callback was called after the Promise had its value");
+}
+
 /// A token is a slot and that slot's generation, so a late reply finds nothing.
 class Replies final : public Service {
  public:
   explicit Replies(Pe& pe) : origin(pe.rank) {}
 
-  std::uint64_t add(FutureBase& state) {
-    if (free_.empty()) {
-      free_.push_back(slots_.size());
-      slots_.push_back({.state = {}, .token = free_.back()});
-    }
-    Slot& slot = slots_[free_.back()];
-    free_.pop_back();
-    slot.state = Ref(&state);
+  bool is_full() const { return first_free_ == kNone; }
+
+  void add_slot() {
+    first_free_ = slots_.size();
+    slots_.push_back({nullptr, first_free_, kNone});
+  }
+
+  /// The table must not be full.
+  [[gnu::always_inline]] std::uint64_t add(FutureBase& state) {
+    Slot& slot = slots_[first_free_];
+    first_free_ = slot.next_free;
+    state.retain();
+    slot.state = &state;
     slot.token += kGeneration;
     if (slot.token < kGeneration) slot.token += kGeneration;
     return slot.token;
   }
 
-  Ref<FutureBase> find(std::uint64_t token) const {
+  [[gnu::always_inline]] FutureBase* find(std::uint64_t token) const {
     const std::size_t index = token % kGeneration;
-    if (index < slots_.size() && slots_[index].token == token) return slots_[index].state;
-    return {};
+    return index < slots_.size() && slots_[index].token == token ? slots_[index].state : nullptr;
   }
 
-  void remove(std::uint64_t token) {
-    free_.push_back(token % kGeneration);
-    slots_[free_.back()].state = {};
+  [[gnu::always_inline]] void remove(std::uint64_t token) {
+    Slot& slot = slots_[token % kGeneration];
+    invariant(slot.token == token && slot.state != nullptr, "a reply is forgotten once");
+    slot.next_free = std::exchange(first_free_, token % kGeneration);
+    std::exchange(slot.state, nullptr)->release();
   }
 
-  void close() override { slots_.clear(); }
+  /// Calls `complete` with the state behind a token, and lets go of that if it is then ready.
+  [[gnu::always_inline]] void answer(std::uint64_t token, const auto& complete) {
+    FutureBase* state = find(token);
+    if (state == nullptr) reject_late_reply();
+    complete(*state);
+    if (state->ready()) remove(token);
+  }
+
+  ~Replies() override { Replies::close(); }
+  void close() override {
+    first_free_ = kNone;
+    for (const Slot& slot : std::exchange(slots_, {})) {
+      if (slot.state != nullptr) slot.state->release();
+    }
+  }
 
   std::int64_t origin;  ///< The `pe` of this PE's replies.
 
  private:
   static constexpr std::uint64_t kGeneration = std::uint64_t{1} << 32;
 
-  struct Slot {
-    Ref<FutureBase> state;
+  static constexpr std::size_t kNone = SIZE_MAX;
+
+  struct alignas(32) Slot {
+    FutureBase* state;  ///< It holds a reference.
     std::uint64_t token;
+    std::size_t next_free;
   };
 
   std::vector<Slot> slots_;
-  std::vector<std::size_t> free_;
+  std::size_t first_free_ = kNone;
 };
+
+[[gnu::noinline]] Reply expect_reply_in_new_slot(FutureBase& state) {
+  this_pe().service<Replies>().add_slot();
+  return expect_reply(state);
+}
 
 class Countdown final : public FutureState<void> {
  public:
@@ -73,13 +105,10 @@ class Countdown final : public FutureState<void> {
   std::exception_ptr first_error_;
 };
 
-void complete(const Reply& address, const Body& body) {
-  const Ref<FutureBase> state = awaited_by(address);
-  state->accept(body, true);
-  if (state->ready()) forget_reply(address);
+void reply(Pe& pe, const Message& message) {
+  pe.service<Replies>().answer(message.target,
+                               [&](FutureBase& state) { state.accept(message.body, true); });
 }
-
-void reply(Pe& pe, const Message& message) { complete({message.target, pe.rank}, message.body); }
 
 Postbox postbox_of(const Reply& address) {
   return {static_cast<int>(address.pe), handler_of<Raw<&reply>>.id, address.token,
@@ -87,20 +116,19 @@ Postbox postbox_of(const Reply& address) {
 }
 
 void reply_with_error(Pe& pe, const Message& message, const std::string& error) {
-  const Reply address{message.target, pe.rank};
-  const Ref<FutureBase> state = awaited_by(address);
-  state->fail(std::make_exception_ptr(Error(error)));
-  if (state->ready()) forget_reply(address);
+  pe.service<Replies>().answer(message.target, [&](FutureBase& state) {
+    state.fail(std::make_exception_ptr(Error(error)));
+  });
 }
 
 void note_progress(Pe& pe, const Message& message, std::uint64_t answered, std::uint64_t expected) {
-  const Ref<FutureBase> state = pe.service<Replies>().find(message.target);
-  if (state) state->set_progress(answered, expected);
+  FutureBase* state = pe.service<Replies>().find(message.target);
+  if (state != nullptr) state->set_progress(answered, expected);
 }
 
 }  // namespace
 
-std::byte* Reply::open(std::size_t size) const { return postbox_of(*this).open(size); }
+Opening Reply::open(std::size_t size) const { return postbox_of(*this).open(size); }
 
 bool Reply::prepare_to_send() const { return postbox_of(*this).prepare_to_send(); }
 
@@ -109,8 +137,17 @@ void Reply::send(const Body& body) const {
 }
 
 void Reply::deliver(const Body& body) const {
-  if (pe == this_pe().service<Replies>().origin) return complete(*this, body);
-  send(body);
+  auto& replies = this_pe().service<Replies>();
+  if (pe != replies.origin) return send(body);
+  replies.answer(token, [&](FutureBase& state) { state.accept(body, true); });
+}
+
+bool Reply::deliver_if_next(const Body& body) const {
+  const RunQueue& queue = current_pe->outbox.queue;
+  auto* replies = current_pe->find_service<Replies>();
+  if (replies == nullptr || pe != replies->origin || !queue.empty()) return false;
+  replies->answer(token, [&](FutureBase& state) { state.accept(body, true); });
+  return true;
 }
 
 void Reply::reject(const std::string& error) const {
@@ -126,13 +163,16 @@ void set_restart_count(Pe& pe, std::uint32_t restarts) {
 }
 
 Reply expect_reply(FutureBase& state) {
-  auto& replies = this_pe().service<Replies>();
-  return {replies.add(state), replies.origin};
+  auto* replies = current_pe == nullptr ? nullptr : current_pe->find_service<Replies>();
+  if (replies == nullptr || replies->is_full()) [[unlikely]] {
+    return expect_reply_in_new_slot(state);
+  }
+  return {replies->add(state), replies->origin};
 }
 
 Ref<FutureBase> awaited_by(const Reply& reply) {
-  Ref<FutureBase> state = current_pe->service<Replies>().find(reply.token);
-  if (!state) throw Error("a Promise's callback was called after the Promise had its value");
+  Ref state(current_pe->service<Replies>().find(reply.token));
+  if (!state) reject_late_reply();
   return state;
 }
 

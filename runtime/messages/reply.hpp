@@ -18,11 +18,13 @@ struct Reply {
 
   /// It is a destination for `emit`. The answer to an urgent message is as urgent. `send` drops one
   /// for a future of an earlier run.
-  std::byte* open(std::size_t size) const;
+  Opening open(std::size_t size) const;
   bool prepare_to_send() const;
   void send(const Body& body) const;
   /// The same, but a future on this PE is completed at once, with no message.
   void deliver(const Body& body) const;
+  /// `deliver`, if the future is on this PE and a message to it would be the next to run anyway.
+  bool deliver_if_next(const Body& body) const;
   /// Makes the awaiter throw an Error with this text.
   void reject(const std::string& error) const;
   void report_progress(std::uint64_t answered, std::uint64_t expected) const;

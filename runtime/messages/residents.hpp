@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "amulet/runtime/machine/invariant.hpp"
+#include "amulet/runtime/machine/record.hpp"
 #include "amulet/runtime/messages/actor.hpp"
 #include "amulet/runtime/messages/code_table.hpp"
 
@@ -21,11 +22,8 @@ class Residents {
     if (code - first_ < count_) [[likely]] {
       return window_[code - first_];
     }
-    Actor* const* found = table_.find(code, [&](const Actor* actor) {
-      if (packed.empty()) return true;
-      const Bytes own = actor->key.bytes();
-      return own.size() == packed.size() && std::memcmp(own.data(), packed.data(), own.size()) == 0;
-    });
+    if (!packed.empty()) return find_packed(code, packed);
+    Actor* const* found = table_.find(code);
     return found == nullptr ? nullptr : *found;
   }
 
@@ -63,6 +61,27 @@ class Residents {
   std::uint32_t alias = 0;
 
  private:
+  [[gnu::noinline]] Actor* find_packed(std::uint64_t code, Bytes packed) const {
+    Actor* const* first = table_.find(code);
+    if (first == nullptr) return nullptr;
+    const Bytes own = (*first)->key.bytes();
+    const std::size_t size = packed.size();
+    if (own.size() == size && record::is_two_words(size) &&
+        std::memcmp(own.data(), packed.data(), 8) == 0 &&
+        std::memcmp(own.data() + size - 8, packed.data() + size - 8, 8) == 0) [[likely]] {
+      return *first;
+    }
+    return compare_each(code, packed);
+  }
+
+  [[gnu::noinline]] Actor* compare_each(std::uint64_t code, Bytes packed) const {
+    Actor* const* found = table_.find(code, [&](const Actor* actor) {
+      const Bytes own = actor->key.bytes();
+      return own.size() == packed.size() && std::memcmp(own.data(), packed.data(), own.size()) == 0;
+    });
+    return found == nullptr ? nullptr : *found;
+  }
+
   std::uint64_t first_ = 0;
   std::uint64_t count_ = 0;
   std::vector<Actor*> window_;

@@ -35,7 +35,7 @@ template <class... Staged>
     return address(create_seed(creation, pack_body(staged...).view()));
   }
   alignas(kBodyAlignment) std::array<std::byte, SeedCreation::kSmall> packed;
-  write_body(packed.data(), size, staged...);
+  write_body(nullptr, packed.data(), size, staged...);
   return address(create_seed(creation, {{packed.data(), size}}));
 }
 

@@ -75,7 +75,9 @@ Collection& Collections::add(CollectionSpec spec) {
   std::unique_ptr<Collection>& added = known_[id];
   invariant(added == nullptr, "a collection is added once");
   added = std::make_unique<Collection>(*this, pe_, std::move(spec), std::move(locations));
-  by_id_.insert(id, added.get());
+  const Directory& directory = added->locations->directory;
+  by_id_.insert(id, {id, added->alias(), added->alias() == 0 ? 0 : directory.scale(), &directory,
+                     added.get()});
   return *added;
 }
 
@@ -91,7 +93,7 @@ void Collections::remove(std::uint64_t id) {
   Locations& locations = *gone.mapped()->locations;
   if (locations.members.size() == 1) families_.erase(locations.id);
   by_id_.erase(id);
-  last_ = {};
+  pe_.last_collection = {};
   destroyed_.insert(id);
   for (const OwnedMessage& letter : locations.take_held(id)) return_to_sender(letter.message());
 }

@@ -20,15 +20,19 @@ class Collections final : public Service, public Actors, Deferred {
  public:
   explicit Collections(Pe& pe, const ObjectSettings& settings = {});
 
-  /// The last one is tried first, so the processor can go on to read it before it has `id`.
-  [[gnu::always_inline]] Collection* find(std::uint64_t id) {
-    if (last_.id == id) [[likely]] {
-      return last_.collection;
+  /// Null for one that this PE has yet to add. It becomes the PE's `last_collection`.
+  [[gnu::always_inline]] const KnownCollection* known_by_id(std::uint64_t id) {
+    if (pe_.last_collection.id != id) [[unlikely]] {
+      const KnownCollection* found = by_id_.find(id);
+      if (found == nullptr) return nullptr;
+      pe_.last_collection = *found;
     }
-    Collection* const* known = by_id_.find(id);
-    if (known == nullptr) return add_if_chares(id);
-    last_ = {id, *known};
-    return *known;
+    return &pe_.last_collection;
+  }
+
+  [[gnu::always_inline]] Collection* find(std::uint64_t id) {
+    const KnownCollection* known = known_by_id(id);
+    return known != nullptr ? known->collection : add_if_chares(id);
   }
 
   /// The collection that `message.target` names. If it is still to come, the message is run again
@@ -84,10 +88,6 @@ class Collections final : public Service, public Actors, Deferred {
   std::uint64_t spawned = 0;  ///< This PE's next lone chare has the key spawned * PEs + rank.
 
  private:
-  struct Recent {
-    std::uint64_t id = 0;
-    Collection* collection = nullptr;
-  };
   struct Parked {
     std::vector<std::function<void(Collection*)>> actions;
     Charge for_actions;
@@ -100,8 +100,7 @@ class Collections final : public Service, public Actors, Deferred {
   void report(std::vector<std::string>& lines) override;
   void close() override;
 
-  Recent last_;
-  CodeTable<Collection*> by_id_;
+  CodeTable<KnownCollection> by_id_;
   Pe& pe_;
   ObjectSettings settings_;
   std::map<std::uint64_t, std::unique_ptr<Collection>> known_;

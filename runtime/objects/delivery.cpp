@@ -11,37 +11,78 @@ namespace amulet::detail {
 namespace {
 
 /// A message's front in the direct form.
-[[gnu::always_inline]] inline Message front_of(const Collection& collection, const Key& key,
+[[gnu::always_inline]] inline Message front_of(std::uint32_t alias, const Key& key,
                                                HandlerId method, int priority) {
   return {.handler = method,
-          .index = collection.alias(),
+          .index = alias,
           .target = key.code(),
           .priority = priority,
           .head = key.bytes()};
 }
 
-/// `Plain` says that the key is a number, the handling is the default, and the outbox is plain. It
-/// only lets the compiler drop those cases.
-template <bool Plain>
-[[gnu::always_inline]] inline std::byte* open_in_lane(Pe& pe, const Address& address,
-                                                      HandlerId method, std::size_t size) {
+/// Starts a message in its lane, whatever that takes.
+[[gnu::noinline]] Opening open_slowly(const Address& address, HandlerId method, std::size_t size) {
+  Pe& pe = this_pe();
   const Collection* collection = pe.collections->find(address.collection);
-  if (collection == nullptr || collection->alias() == 0) return nullptr;
-  const Key& key = address.key;
-  if (Plain && !key.is_number()) __builtin_unreachable();
-  const bool is_watched = !Plain && !pe.outbox.is_plain();
-  if (!Plain && address.handling.route) return nullptr;
-  if (is_watched && pe.service<StrategyRoutes>().for_method(method)) return nullptr;
-  const int priority = Plain ? 0 : address.handling.priority;
-  const Message front = front_of(*collection, key, method, priority);
-  std::byte* body =
-      pe.outbox.open<Plain>(collection->locations->where(key), front, size, Limit::applies);
-  if (is_watched && body != nullptr) pe.scheduler.note_addressed(collection->id, {&key, 1}, size);
-  return body;
+  if (collection == nullptr || collection->alias() == 0 || address.handling.route ||
+      pe.service<StrategyRoutes>().for_method(method)) {
+    return {};
+  }
+  const Opening opening =
+      pe.outbox.open(collection->locations->where(address.key),
+                     front_of(collection->alias(), address.key, method, address.handling.priority),
+                     size, Limit::applies);
+  if (opening) pe.scheduler.note_addressed(collection->id, {&address.key, 1}, size);
+  return opening;
 }
 
-[[gnu::noinline]] std::byte* open_any(const Address& address, HandlerId method, std::size_t size) {
-  return open_in_lane<false>(this_pe(), address, method, size);
+[[gnu::always_inline]] inline Message short_front_of(std::uint32_t alias, const Key& key,
+                                                     HandlerId method) {
+  return {.handler = method, .index = alias, .target = key.number()};
+}
+
+bool is_short(const Address& address) {
+  return address.key.is_number() && std::bit_cast<std::uint64_t>(address.handling) == 0;
+}
+
+/// The same, if everything that it needs is at hand. `Long` is for a priority or a packed key.
+template <bool Long>
+[[gnu::always_inline]] inline Opening try_open(Pe& pe, const Address& address, HandlerId method,
+                                               std::size_t size) {
+  const KnownCollection& last = pe.last_collection;
+  if (last.id != address.collection && !pe.collections->known_by_id(address.collection)) return {};
+  if (last.alias == 0 || (Long && address.handling.route)) return {};
+  const Message front = Long ? front_of(last.alias, address.key, method, address.handling.priority)
+                             : short_front_of(last.alias, address.key, method);
+  int to = 0;
+  if (!last.directory->find(front.target, to)) return {};
+  return pe.outbox.try_open<Long>(to, front, size);
+}
+
+// Each of these is a function of its own so that it saves only the registers that it needs.
+
+template <bool Long>
+[[gnu::noinline]] Opening open_unattended(const Address& address, HandlerId method,
+                                          std::size_t size) {
+  const Opening opening = try_open<Long>(*current_pe, address, method, size);
+  if (opening) return opening;
+  return open_slowly(address, method, size);
+}
+
+[[gnu::noinline]] Opening open_attended(const Address& address, HandlerId method,
+                                        std::size_t size) {
+  Pe& pe = this_pe();
+  const std::uint32_t attention = pe.outbox.attention();
+  if (attention > (Outbox::kCounting | Outbox::kAddressing))
+    return open_slowly(address, method, size);
+  const Opening opening = is_short(address) ? try_open<false>(pe, address, method, size)
+                                            : try_open<true>(pe, address, method, size);
+  if (!opening) return open_slowly(address, method, size);
+  if ((attention & Outbox::kAddressing) != 0) {
+    pe.scheduler.note_addressed(address.collection, {&address.key, 1}, size);
+  }
+  pe.outbox.note_opened(opening.lane->peer, method, size);
+  return opening;
 }
 
 struct Destroy {
@@ -60,13 +101,22 @@ struct Destroy {
 
 }  // namespace
 
-std::byte* open_message(const Address& address, HandlerId method, std::size_t size) {
+Opening open_message(const Address& address, HandlerId method, std::size_t size) {
   Pe* pe = current_pe;
-  if (pe == nullptr || !pe->outbox.is_plain() || !address.key.is_number() ||
-      std::bit_cast<std::uint64_t>(address.handling) != 0) [[unlikely]] {
-    return open_any(address, method, size);
+  if (pe == nullptr || pe->outbox.attention() != 0) return open_attended(address, method, size);
+  if (!is_short(address)) return open_unattended<true>(address, method, size);
+  const KnownCollection& last = pe->last_collection;
+  const Message front = short_front_of(last.alias, address.key, method);
+  if (last.id != address.collection || last.scale == 0 ||
+      !last.directory->is_at_home(front.target)) {
+    return open_unattended<false>(address, method, size);
   }
-  return open_in_lane<true>(*pe, address, method, size);
+  const Opening opening =
+      pe->outbox.try_open<false>(HomeFormula::scaled(front.target, last.scale), front, size);
+  if (opening) [[likely]] {
+    return opening;
+  }
+  return open_slowly(address, method, size);
 }
 
 bool MethodCall::prepare_to_send() const {
@@ -92,7 +142,7 @@ void MethodCall::send(const Body& body, Bytes fields) const {
   };
   const int priority = address.handling.priority;
   if (collection != nullptr && collection->alias() != 0 && fields.empty()) {
-    return send_with(front_of(*collection, address.key, method.id, priority));
+    return send_with(front_of(collection->alias(), address.key, method.id, priority));
   }
   const Head head(Forwarding{.key = address.key, .rest = fields});
   send_with({.handler = method.id,

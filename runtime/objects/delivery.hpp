@@ -38,13 +38,13 @@ struct Method {
   const std::type_info* root_type = nullptr;
 };
 
-/// Starts a message to an object in its lane. Returns where the body goes, or null if the message
-/// is too large, has a strategy, or must wait for its collection.
-std::byte* open_message(const Address& address, HandlerId method, std::size_t size);
+/// Starts a message to an object in its lane. It fails if the message is too large, has a strategy,
+/// or must wait for its collection.
+Opening open_message(const Address& address, HandlerId method, std::size_t size);
 
 /// A destination for `emit`.
 struct MethodCall {
-  [[gnu::always_inline]] std::byte* open(std::size_t size) const {
+  [[gnu::always_inline]] Opening open(std::size_t size) const {
     return open_message(address, method.id, size);
   }
   bool prepare_to_send() const;

@@ -15,24 +15,29 @@ namespace amulet::detail {
 /// misses its object is sent on. So two packed keys with one code may share an entry.
 class Directory {
  public:
-  static constexpr int kUnknown = -1;
-
   Directory(const HomeFormula& formula, std::size_t capacity)
       : formula_(formula), capacity_(std::min(capacity, kMostKnown)) {}
 
-  /// kUnknown if the caller must work it out, and should then call `remember`.
-  [[gnu::always_inline]] int find(std::uint64_t code) const {
-    if (moved_ == nullptr || !(*moved_)[code % kFilterBits]) [[likely]] {
-      if (formula_.scale != 0) [[likely]] {
-        __extension__ using Wide = unsigned __int128;
-        return static_cast<int>((Wide{2 * code} * formula_.scale) >> 64);
-      }
-      if (formula_.period != 0 && code < Key::kPacked) {
-        return static_cast<int>(code % formula_.period) * formula_.stride;
-      }
+  std::uint64_t scale() const { return formula_.scale; }
+
+  /// Whether the map's formula, if it has one, gives the answer for this code.
+  [[gnu::always_inline]] bool is_at_home(std::uint64_t code) const {
+    return moved_ == nullptr || !(*moved_)[code % kFilterBits];
+  }
+
+  /// Sets `pe`; or returns false, and the caller must work it out and should then call `remember`.
+  [[gnu::always_inline]] bool find(std::uint64_t code, int& pe) const {
+    if (formula_.scale != 0 && is_at_home(code)) {
+      pe = HomeFormula::scaled(code, formula_.scale);
+      return true;
+    }
+    if (formula_.period != 0 && code < Key::kPacked && is_at_home(code)) {
+      pe = static_cast<int>(code % formula_.period) * formula_.stride;
+      return true;
     }
     const int* known = known_.find(code);
-    return known != nullptr ? *known : kUnknown;
+    if (known != nullptr) pe = *known;
+    return known != nullptr;
   }
 
   /// A full table keeps what it has for a long while, so that it still serves part of a working

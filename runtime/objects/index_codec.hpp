@@ -58,7 +58,8 @@ Shape shape_of(const I& extents) {
 
 /// Throws if `shape` is dense and does not hold `index`. The error names `element`.
 template <class I>
-Key key_of(const I& index, Shape shape, const std::type_info& element) {
+[[gnu::always_inline]] inline Key key_of(const I& index, Shape shape,
+                                         const std::type_info& element) {
   if constexpr (std::integral<I>) {
     const auto number = static_cast<std::uint64_t>(index);  // NOLINT(*-signed-char-misuse)
     if (shape && number >= shape.count()) [[unlikely]] {

@@ -32,8 +32,8 @@ class Locations {
 
   /// The best guess.
   [[gnu::always_inline]] int where(const Key& key) {
-    const int pe = directory.find(key.code());
-    return pe != Directory::kUnknown ? pe : look_up(key);
+    int pe = 0;
+    return directory.find(key.code(), pe) ? pe : look_up(key);
   }
 
   bool site_is_here(const Key& key) const;

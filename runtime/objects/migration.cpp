@@ -230,7 +230,7 @@ void withdraw_advice(Object& object) {
   if (advice_for(&object) != Extras::kStay) object.rare->pending_move = Extras::kStay;
 }
 
-void ForcedMigrations::ended(const Context& context, Ticks /*time*/) {
+void ForcedMigrations::ended(const Context& context, Ticks /*start*/, Ticks /*time*/) {
   constexpr std::uint32_t kOdds = 8;
   Random& random = *pe_.queue.chaos;
   if (context.actor == nullptr || !random.one_in(kOdds)) return;

@@ -42,7 +42,7 @@ class ForcedMigrations final : public Service, Observer {
   explicit ForcedMigrations(Pe& pe) : pe_(pe) { pe.scheduler.observe(*this, kEnds); }
 
  private:
-  void ended(const Context& context, Ticks time) override;
+  void ended(const Context& context, Ticks start, Ticks time) override;
 
   Pe& pe_;
 };

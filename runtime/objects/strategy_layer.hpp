@@ -54,7 +54,7 @@ struct StrategyRoutes final : Service {
   }
 
   StrategyLayer* strategies = nullptr;
-  /// By handler, if any strategy is attached to a method. The outbox must then be careful.
+  /// By handler, if any strategy is attached to a method. The outbox must then attend to each send.
   std::vector<Route> by_method;
 };
 

@@ -4,14 +4,21 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <span>
 
-#include "amulet/runtime/messages/handlers.hpp"
+#include "amulet/runtime/messages/key.hpp"
 
 namespace amulet::detail {
 
-std::size_t TagParts::hash(const Tag& tag) {
-  return hash_bytes(std::as_bytes(std::span(tag.parts_)));
+std::uint64_t TagParts::hash(const Tag& tag) {
+  std::uint64_t hash = 0;
+  for (const std::int64_t part : tag.parts_) hash = mix(hash ^ part, 0x9e3779b97f4a7c15);
+  return hash;
+}
+
+TagTable::Bucket& TagTable::hashed_bucket_of(const Tag& tag) {
+  return buckets_[TagParts::hash(tag) & (buckets_.size() - 1)];
 }
 
 std::string TagParts::describe(const Tag& tag) {
@@ -38,7 +45,7 @@ std::vector<Tagged*> TagTable::entries() const {
 void TagTable::grow() {
   const std::vector<Tagged*> all = entries();
   list_ = {};
-  buckets_.assign(size_, {});
+  buckets_.assign(std::bit_ceil(size_), {});
   for (Tagged* entry : all) bucket_of(entry->tag).append(*entry);
 }
 

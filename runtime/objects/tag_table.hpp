@@ -10,7 +10,7 @@
 namespace amulet::detail {
 
 struct TagParts {
-  static std::size_t hash(const Tag& tag);
+  static std::uint64_t hash(const Tag& tag);
   /// "17", "(17, 2)" or "()".
   static std::string describe(const Tag& tag);
 };
@@ -26,7 +26,7 @@ class TagTable {
   std::size_t size() const { return size_; }
 
   void push(Tagged& entry) {
-    if (++size_ > kLongestList * (buckets_.size() + 1)) [[unlikely]] {
+    if (++size_ > kLongestList + 2 * buckets_.size()) [[unlikely]] {
       grow();
     }
     bucket_of(entry.tag).append(entry);
@@ -51,7 +51,7 @@ class TagTable {
   std::vector<Tagged*> entries() const;
 
  private:
-  static constexpr std::size_t kLongestList = 8;
+  static constexpr std::size_t kLongestList = 16;
 
   struct Bucket {
     void append(Tagged& entry) {
@@ -64,14 +64,14 @@ class TagTable {
     Tagged* last = nullptr;
   };
 
-  Bucket& bucket_of(const Tag& tag) {
-    return buckets_.empty() ? list_ : buckets_[TagParts::hash(tag) % buckets_.size()];
-  }
+  Bucket& bucket_of(const Tag& tag) { return buckets_.empty() ? list_ : hashed_bucket_of(tag); }
+
+  Bucket& hashed_bucket_of(const Tag& tag);
   void grow();
 
   Bucket list_;
   std::size_t size_ = 0;
-  std::vector<Bucket> buckets_;
+  std::vector<Bucket> buckets_;  ///< None, or a power of two.
 };
 
 }  // namespace amulet::detail

@@ -13,83 +13,141 @@ namespace {
 /// What a simulated PE is charged for running a method.
 constexpr Duration kModelledMethod{50};
 
-}  // namespace
-
-void reject_unknown_method(int from) {
+[[noreturn]] void reject_unknown_method(int from) {
   throw Error(fmt::format("a message from PE {} names no known method", from));
 }
 
-void Scheduler::dispatch(const Message& message) { run_handler(message); }
-
-void Scheduler::observe(Observer& observer, unsigned events) {
-  if ((events & Observer::kStarts) != 0) start_observers_.push_back(&observer);
-  if ((events & Observer::kEnds) != 0) end_observers_.push_back(&observer);
-  if ((events & (Observer::kStarts | Observer::kEnds)) != 0) pacer_.time_every_run();
-  if ((events & Observer::kMessages) != 0) {
-    message_observers_.push_back(&observer);
-    outbox_.observe(observer);
-    unusual_ = true;
-  }
-  if ((events & Observer::kAddresses) != 0) {
-    address_observers_.push_back(&observer);
-    outbox_.always_be_careful();
-  }
-}
+}  // namespace
 
 [[gnu::always_inline]] inline void Scheduler::mark_busy() {
   if (std::exchange(idle_, false)) pe_.port.trace({Tracepoint::Kind::busy});
 }
 
-[[gnu::always_inline]] inline void Scheduler::notify_received(const Message& message) {
-  mark_busy();
-  for (Observer* observer : message_observers_) observer->received(message);
+[[gnu::always_inline]] inline const Handler& Scheduler::run_handler(const Message& message) {
+  if (message.handler >= handlers_.size()) reject_unknown_method(message.from);
+  const Handler& handler = *handlers_[message.handler];
+  if (handler.invoke != nullptr) {
+    if (Actor* actor = residents.of(message.index).find(message.target, message.head)) {
+      invoke(*actor, handler, message.body);
+      return handler;
+    }
+  }
+  if (handler.run == nullptr) reject_unknown_method(message.from);
+  handler.run(pe_, message);
+  return handler;
 }
 
-[[gnu::always_inline]] inline Ticks Scheduler::start_timing() {
-  const HandlerId method = context_.method->id;
-  if (pacer_.may_be_long(method)) [[unlikely]] {
-    outbox_.expect_long_method(pacer_.usual_sends(method));
+void Scheduler::dispatch(const Message& message) { run_handler(message); }
+
+/// It does not throw, so that the control messages behind this one still run.
+[[gnu::always_inline]] inline void Scheduler::accept_message(Message& message,
+                                                             Source source) noexcept try {
+  if (!message.control) {
+    if (halted_) return;
+    if (source == Source::arrival && (message.priority != 0 || queue_.chaos)) {
+      return queue_.push(message);
+    }
+    outbox_.count_received();
   }
-  if (!start_observers_.empty()) {
+  if (!message_observers_.empty()) {
     mark_busy();
-    for (Observer* observer : start_observers_) observer->began(context_);
+    for (Observer* observer : message_observers_) observer->received(message);
   }
-  return simulated_ ? pe_.transport.now().count() : read_ticks();
+  priority_ = message.priority;
+  finish_message(run_handler(message), message.body.size());
+} catch (...) {
+  unwound();
 }
 
-[[gnu::always_inline]] inline void Scheduler::end_timing(Ticks start, std::uint64_t sent_before) {
+void Scheduler::accept_kept(const Message& message, Source source) {
+  Message copy = message;
+  accept_message(copy, source);
+}
+
+/// It takes the record in pieces, so that its callers need not keep one in memory.
+[[gnu::noinline]] void Scheduler::accept_unusual(const std::byte* in, std::size_t available,
+                                                 int from, const std::vector<SharedBytes>* parts,
+                                                 Source source) try {
+  const std::uint64_t word = record::word_at(in).load(std::memory_order_relaxed);
+  if (record::handler_in(word) == record::kTaken) return;
+  Message message = record::Unread{in, word, available, from, parts}.read();
+  accept_message(message, source);
+} catch (...) {
+  unwound();
+}
+
+void Scheduler::observe(Observer& observer, unsigned events) {
+  const auto wants = [&](unsigned any) { return (events & any) != 0; };
+  if (wants(Observer::kStarts)) start_observers_.push_back(&observer);
+  if (wants(Observer::kEnds)) end_observers_.push_back(&observer);
+  const bool is_simple = end_observers_.size() == 1 && start_observers_.empty() && !simulated_;
+  sole_end_observer_ = is_simple ? end_observers_[0] : nullptr;
+  if (wants(Observer::kStarts | Observer::kEnds)) pacer_.time_every_run();
+  if (wants(Observer::kMessages | Observer::kCounts)) {
+    message_observers_.push_back(&observer);
+    outbox_.observe(observer);
+  }
+  if (wants(Observer::kMessages)) {
+    outbox_.always_attend(Outbox::kMarking);
+    direct_handlers_ = 0;
+  }
+  if (wants(Observer::kAddresses)) {
+    address_observers_.push_back(&observer);
+    outbox_.always_attend(Outbox::kAddressing);
+  }
+}
+
+[[gnu::noinline]] void Scheduler::start_timing() {
+  const HandlerId method = context_.method->id;
+  if (pacer_.may_be_long(method)) outbox_.expect_long_method(pacer_.usual_sends(method));
+  if (!start_observers_.empty()) mark_busy();
+  for (Observer* observer : start_observers_) observer->began(context_);
+  timing_ = true;
+  sent_before_ = outbox_.traffic().sent;
+  started_ = simulated_ ? pe_.transport.now().count() : read_ticks();
+}
+
+[[gnu::noinline]] void Scheduler::end_timing() {
+  timing_ = false;
   if (simulated_) pe_.transport.spend(kModelledMethod);
-  const Ticks time = (simulated_ ? pe_.transport.now().count() : read_ticks()) - start;
+  const Ticks time = (simulated_ ? pe_.transport.now().count() : read_ticks()) - started_;
   const HandlerId method = context_.method->id;
   Ticks own_time = time;
-  if (pacer_.may_be_long(method)) [[unlikely]] {
+  if (pacer_.may_be_long(method)) {
     // Time in the transport is not the method's, or early flushes would keep it looking long.
     const auto flushing = static_cast<double>(outbox_.end_long_method().count());
-    own_time -= static_cast<Ticks>(flushing * ticks_per_nanosecond());
+    if (flushing != 0) own_time -= static_cast<Ticks>(flushing * ticks_per_nanosecond());
   }
-  if (pacer_.learn(method, own_time, outbox_.traffic().sent - sent_before)) interrupt();
-  for (Observer* observer : end_observers_) observer->ended(context_, time);
+  if (pacer_.learn(method, own_time, outbox_.traffic().sent - sent_before_)) interrupt();
+  for (Observer* observer : end_observers_) observer->ended(context_, started_, time);
 }
 
-void Scheduler::invoke_timed(const Body& body) {
-  const std::uint64_t sent_before = outbox_.traffic().sent;
-  const Ticks start = start_timing();
-  context_.method->invoke(*context_.actor, body);
-  end_timing(start, sent_before);
-}
-
-void Scheduler::enter_timed() {
+/// With load timing or +stats every method comes here, so the usual case has the two above inline.
+void Scheduler::invoke_timed(const Body& body, HandlerId id) {
+  if (sole_end_observer_ == nullptr || pacer_.may_be_long(id)) [[unlikely]] {
+    return invoke_timed_slowly(body);
+  }
+  pacer_.time_next_run(id);
   sent_before_ = outbox_.traffic().sent;
-  started_ = start_timing();
+  started_ = read_ticks();
+  context_.method->invoke(*context_.actor, body);
+  const Ticks time = read_ticks() - started_;
+  if (!pacer_.is_short(time)) [[unlikely]] {
+    return end_timing();
+  }
+  sole_end_observer_->method_ended(context_, started_, time);
 }
 
-void Scheduler::leave_timed() {
-  timing_ = false;
-  end_timing(started_, sent_before_);
+[[gnu::noinline]] void Scheduler::invoke_timed_slowly(const Body& body) {
+  start_timing();
+  context_.method->invoke(*context_.actor, body);
+  end_timing();
 }
 
 void Scheduler::unwound() noexcept {
   fail(std::current_exception());
+  // Every run is timed for an observer, which should hear of the one that ended the job.
+  if (context_.method != nullptr && !end_observers_.empty()) end_timing();
   activities.running = nullptr;
   context_ = {};
 }

@@ -5,75 +5,67 @@
 
 namespace amulet::detail {
 
-[[noreturn]] void reject_unknown_method(int from);
-
-/// Cold calls get a copy of the message, so that on the hot path its fields stay in registers.
-[[gnu::always_inline]] inline const Handler& Scheduler::run_handler(const Message& message) {
-  if (message.handler >= handlers_.size()) reject_unknown_method(message.from);
-  const Handler& handler = *handlers_[message.handler];
-  if (handler.invoke != nullptr) [[likely]] {
-    if (Actor* actor = residents.of(message.index).find(message.target, message.head)) [[likely]] {
-      invoke(*actor, handler, Body(message.body));
-      return handler;
-    }
-  }
-  if (handler.run == nullptr) reject_unknown_method(message.from);
-  handler.run(pe_, Message(message));
-  return handler;
+[[gnu::always_inline]] inline void Scheduler::finish_message(const Handler& handler,
+                                                             std::size_t body_bytes) {
+  // A coroutine that an inbox wakes waits for the batch's end, and may find all its halos at once.
+  // But it takes a large value at once, while that is in the cache and its memory can be used
+  // again.
+  constexpr std::size_t kLargeStore = 256;
+  if (has_sequel_ && (handler.kind != HandlerKind::store || body_bytes >= kLargeStore))
+    run_sequel();
 }
 
-[[gnu::always_inline]] inline void Scheduler::run(const Message& message) {
-  if (!message.control) outbox_.count_received();
-  priority_ = message.priority;
-  const Handler& handler = run_handler(message);
-  // A coroutine that an inbox wakes waits for the batch's end, and may find all its halos at once.
-  if (has_sequel_ && handler.kind != HandlerKind::store) run_sequel();
+/// Runs the record's method if that is for an object here, on the body at `offset`.
+[[gnu::always_inline]] inline bool Scheduler::run_on_resident(const record::Unread& record,
+                                                              Bytes key, std::size_t offset,
+                                                              int priority) {
+  const HandlerId id = record::handler_in(record.word);
+  const Handler& method = *handlers_[id];
+  if (method.invoke == nullptr) return false;
+  Actor* actor =
+      residents.of(record::index_in(record.word)).find(record::target_at(record.in), key);
+  if (actor == nullptr) return false;
+  outbox_.count_received();
+  priority_ = priority;
+  try {
+    direct_body_.bytes = {record.in + offset, record::size_of(record.word) - offset};
+    invoke(*actor, method, id, direct_body_);
+    finish_message(method, direct_body_.bytes.size());
+  } catch (...) {
+    unwound();
+  }
+  return true;
 }
 
 /// An arrival, from another PE or from this one's own queue, runs where it lies unless it has a
-/// priority. A level holds what has waited its turn. It does not throw, so that the control
-/// messages behind this one still run.
-template <Scheduler::Source From>
-[[gnu::always_inline]] inline void Scheduler::accept(const Message& message) {
-  try {
-    if (!message.control) {
-      if (halted_) return;
-      if (From == Source::arrival && (message.priority != 0 || queue_.chaos)) {
-        return queue_.push(Message(message));
-      }
-    }
-    if (!message_observers_.empty()) notify_received(Message(message));
-    run(message);
-  } catch (...) {
-    unwound();
-  }
-}
-
-template <Scheduler::Source From>
-[[gnu::noinline]] void Scheduler::accept_unusual(const record::Unread& record) {
-  if (record::handler_in(record.word) == record::kTaken) return;
-  // Its later lines are in the sender's cache too, and these misses can overlap.
-  const std::size_t size = std::min(record::size_of(record.word), kPrefetchBytes);
-  for (std::size_t at = kCacheLine; at < size; at += kCacheLine) __builtin_prefetch(record.in + at);
-  try {
-    accept<From>(record.read());
-  } catch (...) {
-    unwound();
-  }
-}
-
-/// For a plain record, the tests in the other `accept` all fail, so they are left out.
+/// priority. A level holds what has waited its turn. Whatever is not for a resident, or is at all
+/// out of the ordinary, is read into a Message first.
 template <Scheduler::Source From>
 [[gnu::always_inline]] inline void Scheduler::accept(const record::Unread& record) {
-  if (From == Source::level || unusual_ || !record.is_plain() ||
-      record::handler_in(record.word) >= handlers_.size()) [[unlikely]] {
-    return accept_unusual<From>(record::Unread(record));
+  constexpr std::size_t kLongHeader = record::kHeaderBytes + sizeof(record::Extension);
+  if (record::handler_in(record.word) < direct_handlers_ && record.parts().empty()) [[likely]] {
+    if (record.is(0, record::kHeaderBytes)) [[likely]] {
+      if (run_on_resident(record, {}, record::kHeaderBytes, 0)) return;
+    } else if (record.is(record::kLong, kLongHeader)) {
+      const std::size_t size = record::size_of(record.word);
+      const record::Extension extension = record.extension();
+      const std::size_t offset = kLongHeader + record::padded(extension.head_size);
+      if (From == Source::arrival && extension.priority != 0) {
+        if (size <= kInlineBytes) {
+          return queue_.queue_for(extension.priority).push(record.in, record.word, record.from);
+        }
+      } else if (offset <= size) {
+        const Bytes key(record.in + kLongHeader, extension.head_size);
+        if (run_on_resident(record, key, offset, extension.priority)) return;
+      }
+    }
   }
-  try {
-    run(record.plain());
-  } catch (...) {
-    unwound();
-  }
+  accept_unusual(record.in, record.available, record.from, record.packet_parts, From);
+}
+
+template <Scheduler::Source From>
+[[gnu::always_inline]] inline void Scheduler::accept(const Message& message) {
+  accept_kept(message, From);
 }
 
 /// Starts to fetch the objects that the next records are for, if those are likely out of cache.

@@ -11,7 +11,7 @@ void MessageLog::sending(int pe, Message& message) {
              handler_with_id(message.handler).name());
 }
 
-void MessageLog::received(const Message& message) {
+void MessageLog::received(Message& message) {
   if (message.control) return;
   fmt::print(stderr, "amulet: PE {} receives {} bytes from PE {}: {}\n", pe_.rank, message.size(),
              message.from, handler_with_id(message.handler).name());

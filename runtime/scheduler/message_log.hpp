@@ -12,7 +12,7 @@ class MessageLog final : public Service, Observer {
 
  private:
   void sending(int pe, Message& message) override;
-  void received(const Message& message) override;
+  void received(Message& message) override;
 
   Pe& pe_;
 };

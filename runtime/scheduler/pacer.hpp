@@ -18,8 +18,10 @@ class Pacer {
   static constexpr std::int64_t kShortNanoseconds = 10'000;
   /// A producer that does little but send gains more from full bundles than it loses by waiting.
   static constexpr std::int64_t kNanosecondsForEachSend = 60;
+  /// But the PE listens after any run that takes as long as this many short ones.
+  static constexpr std::int64_t kShortRunsToListen = 20;
   static constexpr std::uint8_t kShortRunsToTrust = 8;
-  static constexpr std::uint8_t kRunsBetweenSamples = 255;
+  static constexpr std::int8_t kRunsBetweenSamples = 127;
 
   /// With `trusting`, a method counts as short until it is seen to be long.
   Pacer(std::size_t handlers, double ticks_per_nanosecond, bool trusting)
@@ -33,22 +35,25 @@ class Pacer {
     for (Profile& profile : profiles_) profile.untimed_runs = 0;
   }
 
-  /// Uses up one of the method's runs that need no clock, if any is left.
+  /// Uses up one of the method's runs that need no clock, if any is left. If none is, the run
+  /// must be timed and `learn` or `time_next_run` called, unless it throws and so ends the job.
   [[gnu::always_inline]] bool runs_untimed(HandlerId method) {
-    std::uint8_t& left = profiles_[method].untimed_runs;
-    if (left == 0) return false;
-    --left;
-    return true;
+    return --profiles_[method].untimed_runs >= 0;
   }
 
   bool may_be_long(HandlerId method) const { return profiles_[method].runs_to_trust != 0; }
   /// How many messages the method sent in its last long run.
   std::uint32_t usual_sends(HandlerId method) const { return profiles_[method].sends; }
 
+  bool is_short(Ticks time) const { return time <= short_; }
+  void time_next_run(HandlerId method) { profiles_[method].untimed_runs = 0; }
+
   /// Notes a timed run. Returns whether it took long enough for the PE to listen.
-  [[gnu::always_inline]] bool learn(HandlerId method, Ticks time, std::uint64_t sends) {
+  bool learn(HandlerId method, Ticks time, std::uint64_t sends) {
     Profile& profile = profiles_[method];
-    if (time > short_ && time > short_ + static_cast<Ticks>(sends) * for_each_send_) [[unlikely]] {
+    profile.untimed_runs = 0;
+    const bool was_long = time > short_ + (static_cast<Ticks>(sends) * for_each_send_);
+    if (was_long) {
       profile.runs_to_trust = kShortRunsToTrust;
       profile.sends = std::min<std::uint64_t>(sends, UINT16_MAX);
     } else if (profile.runs_to_trust == 0) {
@@ -56,12 +61,12 @@ class Pacer {
     } else {
       --profile.runs_to_trust;
     }
-    return time > short_;
+    return was_long || time > kShortRunsToListen * short_;
   }
 
  private:
   struct Profile {
-    std::uint8_t untimed_runs = 0;
+    std::int8_t untimed_runs = 0;
     std::uint8_t runs_to_trust = 0;
     std::uint16_t sends = 0;
   };
@@ -69,7 +74,7 @@ class Pacer {
   std::vector<Profile> profiles_;
   Ticks short_;
   Ticks for_each_send_;
-  std::uint8_t runs_between_samples_ = kRunsBetweenSamples;
+  std::int8_t runs_between_samples_ = kRunsBetweenSamples;
 };
 
 }  // namespace amulet::detail

@@ -21,9 +21,7 @@ Pe::Pe(int rank, Process& process, Transport& transport)
       num_pes(process.topology.num_pes()),
       process(process),
       transport(transport),
-      queue(rank, process.settings.chaos),
-      port(queue.own, process.topology, transport),
-      outbox(*this, port, queue),
+      outbox(*this),
       scheduler(*this) {}
 
 Pe::~Pe() {

@@ -19,12 +19,25 @@
 
 namespace amulet::detail {
 
+class Collection;
 class Collections;
+class Directory;
+
+/// What a send needs of a collection, copied so that it takes no chain of loads to reach.
+struct KnownCollection {
+  std::uint64_t id = 0;
+  std::uint32_t alias = 0;
+  std::uint64_t scale = 0;  ///< The directory's, or 0 if there is no alias.
+  const Directory* directory = nullptr;
+  Collection* collection = nullptr;
+};
 
 struct SchedulerSettings {
   std::optional<std::uint64_t> chaos;
   std::uint64_t buffer_limit = std::uint64_t{8} << 30;
   std::uint64_t first_count = 0;  ///< Where message counters start.
+  bool bundles_expected =
+      false;  ///< Flush for long methods from the start, not from the first bundle.
   /// Takes the job's output, on any of the first process's threads. Empty means stdout.
   std::function<void(std::string_view)> output;
 };
@@ -106,9 +119,11 @@ class Pe {
   Process& process;
   Transport& transport;
   Collections* collections = nullptr;  ///< One of the services, which every send needs.
-  RunQueue queue;
-  Port port;
+  /// It is tried first, so the processor can go on to use it before it has compared the ids.
+  KnownCollection last_collection;
   Outbox outbox;
+  RunQueue& queue = outbox.queue;
+  Port& port = outbox.port;
   Scheduler scheduler;
 
  private:

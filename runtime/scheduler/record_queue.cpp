@@ -56,6 +56,13 @@ void RecordQueue::add_marker(std::uint64_t word, std::uint64_t target) {
   record::word_at(cursor).store(0, std::memory_order_relaxed);
 }
 
+[[gnu::always_inline]] inline void RecordQueue::prepare_for(std::size_t size, int from) {
+  if (!fits(record::kHeaderBytes + size)) grow(record::kHeaderBytes + size);
+  if (from == peer) return;
+  usage_.received += size;
+  add_marker(kReceived | record::word_of(0, from, 0), size);
+}
+
 void RecordQueue::push(const Message& message) {
   const bool received = message.from != peer;
   const std::size_t size = record::body_offset(message) + message.body.bytes.size();
@@ -66,12 +73,14 @@ void RecordQueue::push(const Message& message) {
     usage_.received += received ? outside->footprint() : 0;
     return add_marker(kKeptOutside, reinterpret_cast<std::uintptr_t>(outside.release()));
   }
-  if (!fits(record::kHeaderBytes + size)) grow(record::kHeaderBytes + size);
-  if (received) {
-    usage_.received += size;
-    add_marker(kReceived | record::word_of(0, message.from, 0), size);
-  }
+  prepare_for(size, message.from);
   commit(record::write(cursor, message));
+}
+
+void RecordQueue::push(const std::byte* record, std::uint64_t word, int from) {
+  prepare_for(record::size_of(word), from);
+  std::memcpy(cursor, record, record::size_of(word));
+  commit(word);
 }
 
 std::unique_ptr<RecordQueue::Outside> RecordQueue::take_outside() {

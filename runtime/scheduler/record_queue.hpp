@@ -32,6 +32,8 @@ class RecordQueue : public Lane {
   void grow(std::size_t size);
   /// Copies `message`. A large one is kept outside the chunks, where it can share its bytes.
   void push(const Message& message);
+  /// Copies a record of at most `largest` bytes, with no parts, that came from PE `from`.
+  void push(const std::byte* record, std::uint64_t word, int from);
   /// Lets an empty queue use its chunk from the start again.
   void rewind();
 
@@ -45,19 +47,19 @@ class RecordQueue : public Lane {
   /// kept outside. The queue must not be empty.
   template <class Accept>
   [[gnu::always_inline]] void pop(Accept&& accept) {
+    const std::byte* in = next_;
+    std::uint64_t word = record::word_at(in).load(std::memory_order_relaxed);
     int from = peer;
-    for (;;) {
-      const std::byte* in = next_;
-      const std::uint64_t word = record::word_at(in).load(std::memory_order_relaxed);
-      if (record::size_of(word) != 0) [[likely]] {
-        next_ += record::padded(record::size_of(word));
-        __builtin_prefetch(in + kPrefetchBytes);
-        return accept(record::Unread{in, word, record::kSizeMask, from});
-      }
+    while ((word & record::kMarker) != 0) [[unlikely]] {
       if (word == kKeptOutside) return accept(take_outside()->message());
       from = pass_marker();
       if (empty()) return;  // The send that made this chunk threw.
+      in = next_;
+      word = record::word_at(in).load(std::memory_order_relaxed);
     }
+    next_ = in + record::padded(record::size_of(word));
+    __builtin_prefetch(in + kPrefetchBytes);
+    accept(record::Unread{in, word, record::kTrusted, from});
   }
 
  private:
@@ -76,6 +78,7 @@ class RecordQueue : public Lane {
     using OwnedMessage::OwnedMessage;
   };
 
+  void prepare_for(std::size_t size, int from);
   void add_marker(std::uint64_t word, std::uint64_t target);
   std::unique_ptr<Outside> take_outside();
   int pass_marker();

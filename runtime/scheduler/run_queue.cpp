@@ -35,6 +35,7 @@ RunQueue::Level& RunQueue::add_level(Rank rank) {
   heap_.push_back({rank, std::move(spare_.back())});
   spare_.pop_back();
   std::push_heap(heap_.begin(), heap_.end(), kRunsLater);
+  best_ = heap_.front().level.get();
   if (rank < rank_of(0)) preempted.store(true, std::memory_order_relaxed);
   return level;
 }
@@ -43,6 +44,7 @@ void RunQueue::drop_best() {
   std::pop_heap(heap_.begin(), heap_.end(), kRunsLater);
   std::unique_ptr<Level> level = std::move(heap_.back().level);
   heap_.pop_back();
+  best_ = heap_.empty() ? nullptr : heap_.front().level.get();
   levels_.erase(level->rank);
   if (spare_.size() == kMostSpareLevels || level->chunk_bytes() > kLargestSpareChunk) return;
   level->rewind();

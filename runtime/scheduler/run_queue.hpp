@@ -43,17 +43,23 @@ class RunQueue {
     return priority == 0 ? own : level_of(rank_of(priority));
   }
 
+  /// The same for a priority other than 0, but null if no message of it waits.
+  [[gnu::always_inline]] RecordQueue* find_level(int priority) const {
+    Level* const* known = levels_.find(rank_of(priority));
+    return known == nullptr ? nullptr : *known;
+  }
+
   /// Under +chaos, an ordinary message gets a random turn, so that later ones may overtake it.
   void push(const Message& message, Turn turn = Turn::ordinary);
 
   /// The most urgent level, or null. It is empty only if the send that made it threw.
-  Level* best() const { return heap_.empty() ? nullptr : heap_.front().level.get(); }
+  Level* best() const { return best_; }
   /// Call it after taking from a level, once the message is done with.
   void drop_empty_levels() {
-    while (!heap_.empty() && best()->empty()) drop_best();
+    while (best_ != nullptr && best_->empty()) drop_best();
   }
 
-  bool empty() const { return own.empty() && heap_.empty(); }
+  bool empty() const { return own.empty() && best_ == nullptr; }
   /// INT32_MAX if there is no level.
   int best_priority() const {
     if (heap_.empty()) return INT32_MAX;
@@ -92,6 +98,7 @@ class RunQueue {
   Level& add_level(Rank rank);
   void drop_best();
 
+  Level* best_ = nullptr;
   CodeTable<Level*> levels_;
   std::vector<HeapEntry> heap_;
   std::vector<std::unique_ptr<Level>> spare_;

@@ -37,7 +37,8 @@ Scheduler::Scheduler(Pe& pe)
       handlers_(all_handlers()),
       simulated_(pe.process.simulated),
       pacer_(handlers_.size(), ticks_per_nanosecond(), simulated_),
-      unusual_(queue_.chaos.has_value()),
+      direct_handlers_(queue_.chaos ? 0 : handlers_.size()),
+
       most_received_bytes_(std::min(kMostReceivedBytes, pe.process.settings.buffer_limit / 4)) {
   if (simulated_) pacer_.time_every_run();
 }
@@ -63,7 +64,7 @@ void Scheduler::look_ahead(bool poll_transport) {
     if (!full && (record.word & (record::kLong | record::kControl)) == 0) return Verdict::leave;
     const Message message = record.read();
     if (message.control) {
-      accept_unusual<Source::arrival>(record);
+      accept_kept(message, Source::arrival);
       return Verdict::taken;
     }
     if (halted_ || message.priority >= (full ? queue_.best_priority() : 0)) return Verdict::leave;
@@ -115,31 +116,36 @@ bool Scheduler::run_own() {
   RecordQueue& own = queue_.own;
   if (own.empty()) return false;
   prefetch(own.unread());
+  const std::atomic<bool>& preempted = queue_.preempted;
   int left = kBatch;
   do {
     own.pop([this](const auto& next)
                 __attribute__((always_inline)) { accept<Source::arrival>(next); });
-  } while (--left != 0 && !own.empty() && !preempted());
+  } while (--left != 0 && !own.empty() && !preempted.load(std::memory_order_relaxed));
   return true;
 }
 
 /// Runs a batch from the levels of priority `limit` or less, for as long as nothing else comes
-/// first. Only the urgent ones come before `own`, and only they go on into the next level.
+/// first. Only the urgent ones come before `own`.
 bool Scheduler::run_levels(int limit) {
   if (queue_.best() == nullptr || queue_.best_priority() > limit) return false;
   const bool urgent = queue_.has_urgent();
-  const bool yields_to_own = queue_.best_priority() > 0;
-  prefetch(queue_.best()->unread());
+  const std::atomic<bool>& ends_batch = urgent ? must_listen_ : queue_.preempted;
   int left = queue_.chaos ? 1 : kBatch;
-  do {
-    if (!queue_.best()->empty()) {
-      queue_.best()->pop([this](const auto& next)
-                             __attribute__((always_inline)) { accept<Source::level>(next); });
+  prefetch(queue_.best()->unread());
+  for (bool go_on = true; go_on;) {
+    RecordQueue& level = *queue_.best();
+    const bool yields_to_own = queue_.best_priority() > 0;
+    while (go_on && !level.empty() && queue_.best() == &level) {
+      level.pop([this](const auto& next)
+                    __attribute__((always_inline)) { accept<Source::level>(next); });
+      go_on = --left != 0 && !ends_batch.load(std::memory_order_relaxed) &&
+              (!yields_to_own || queue_.own.empty());
     }
     queue_.drop_empty_levels();
-  } while (--left != 0 && queue_.best() != nullptr && !should_pause() &&
-           (urgent ? queue_.has_urgent() : !preempted() && queue_.best_priority() <= limit) &&
-           (!yields_to_own || queue_.own.empty()));
+    go_on = go_on && queue_.best() != nullptr &&
+            (urgent ? queue_.has_urgent() : queue_.best_priority() <= limit);
+  }
   if (has_sequel_) run_sequel();
   return true;
 }
@@ -158,18 +164,17 @@ bool Scheduler::run_seeds() {
 /// Deferred work comes before each activity. Activities that keep waking each other go on next
 /// time.
 void Scheduler::run_sequel() {
-  for (int budget = kBatch; !halted_; --budget) {
-    if (!soon_.empty()) soon_.run();
-    has_sequel_ = activities.any_ready();
-    if (!has_sequel_ || budget == 0 || halted_) return;
+  for (int budget = kBatch;;) {
+    if (!soon_.empty() && !halted_) soon_.run();
+    if (!activities.any_ready() || halted_) break;
+    if (budget-- != kBatch && (budget < 0 || preempted())) return;
     Activity& activity = *activities.pop_ready();
     priority_ = activity.priority();
     activities.running = &activity;
     enter(activity.context().actor, *activity.context().method);
     activity.resume();
-    activities.running = nullptr;
     leave();
-    if (preempted()) budget = 1;
+    activities.running = nullptr;
   }
   has_sequel_ = false;
 }
@@ -218,7 +223,7 @@ bool Scheduler::work() {
     worked = seeds->run_one(queue_.best_priority());
     if (has_sequel_) run_sequel();
   }
-  if (!worked) worked = run_levels(INT32_MAX);
+  if (!worked && queue_.best() != nullptr) worked = run_levels(INT32_MAX);
 
   if (!lent.empty()) lent = {};
   outbox_.expire_excuses();
@@ -285,7 +290,8 @@ void Scheduler::run_stored(Pe& pe, const Message& message) {
 }
 
 void Scheduler::halt() {
-  halted_ = unusual_ = true;
+  halted_ = true;
+  direct_handlers_ = 0;
   queue_.preempted.store(true, std::memory_order_relaxed);
 }
 

@@ -56,23 +56,16 @@ class Scheduler final : public Worker {
 
   /// Runs `method` on one object.
   [[gnu::always_inline]] void invoke(Actor& actor, const Handler& method, const Body& body) {
-    context_ = {&actor, &method};
-    if (pacer_.runs_untimed(method.id)) [[likely]] {
-      method.invoke(actor, body);
-    } else {
-      invoke_timed(body);
-    }
-    context_ = {};
+    invoke(actor, method, method.id, body);
   }
 
   /// Bracket any other code of the user's.
   [[gnu::always_inline]] void enter(Actor* actor, const Handler& method) {
     context_ = {actor, &method};
-    timing_ = !pacer_.runs_untimed(method.id);
-    if (timing_) enter_timed();
+    if (!pacer_.runs_untimed(method.id)) start_timing();
   }
   [[gnu::always_inline]] void leave() {
-    if (timing_) leave_timed();
+    if (timing_) end_timing();
     context_ = {};
   }
 
@@ -88,7 +81,7 @@ class Scheduler final : public Worker {
 
   const Handler& handler(HandlerId id) const { return *handlers_[id]; }
   const Context& context() const { return context_; }
-  /// Null unless a coroutine is running. In `Observer::began`, null unless one is resuming.
+  /// Null unless a coroutine is running. To an observer, null unless one resumes.
   Activity* running() const { return activities.running; }
   /// Names the object whose constructor is running, once it has an address.
   void set_actor(Actor* actor) { context_.actor = actor; }
@@ -171,18 +164,30 @@ class Scheduler final : public Worker {
   void accept(const record::Unread& record);
   template <Source From>
   void accept(const Message& message);
-  template <Source From>
-  void accept_unusual(const record::Unread& record);
-  void run(const Message& message);
+  bool run_on_resident(const record::Unread& record, Bytes key, std::size_t offset, int priority);
+  void accept_unusual(const std::byte* in, std::size_t available, int from,
+                      const std::vector<SharedBytes>* parts, Source source);
+  void accept_kept(const Message& message, Source source);
+  void accept_message(Message& message, Source source) noexcept;
   const Handler& run_handler(const Message& message);
+  void finish_message(const Handler& handler, std::size_t body_bytes);
+
   void prefetch(Bytes records);
-  void notify_received(const Message& message);
   void unwound() noexcept;
-  void invoke_timed(const Body& body);
-  void enter_timed();
-  void leave_timed();
-  Ticks start_timing();
-  void end_timing(Ticks start, std::uint64_t sent_before);
+  [[gnu::always_inline]] void invoke(Actor& actor, const Handler& method, HandlerId id,
+                                     const Body& body) {
+    context_ = {&actor, &method};
+    if (pacer_.runs_untimed(id)) [[likely]] {
+      method.invoke(actor, body);
+    } else {
+      invoke_timed(body, id);
+    }
+    context_ = {};
+  }
+  void invoke_timed(const Body& body, HandlerId id);
+  void invoke_timed_slowly(const Body& body);
+  void start_timing();
+  void end_timing();
   void mark_busy();
 
   Pe& pe_;
@@ -193,18 +198,20 @@ class Scheduler final : public Worker {
   const bool simulated_;
   Pacer pacer_;
 
+  Body direct_body_;  ///< For messages with no parts, so that only its bytes need be set.
   Context context_;
   int priority_ = 0;
   bool has_sequel_ = false;  ///< Deferred work or woken activities wait for the handler's end.
-  /// The job is ending, or arrivals are shuffled or observed, so none simply runs where it lies.
-  bool unusual_ = false;
+  /// Handlers with a lower id may run straight from their records. It is 0 when the job is ending,
+  /// and when messages are shuffled or all observed.
+  std::size_t direct_handlers_;
   bool halted_ = false;
   bool finished_ = false;
   bool idle_ = false;  ///< As last traced. It is kept up only while messages are observed.
   std::atomic<bool> must_listen_{false};  ///< A long method or a tick has come since the PE did.
   std::atomic<bool> ticked_{false};       ///< Only a tick has.
 
-  // Between `enter` and `leave`.
+  // Between `start_timing` and `end_timing`.
   bool timing_ = false;
   Ticks started_ = 0;
   std::uint64_t sent_before_ = 0;
@@ -219,6 +226,7 @@ class Scheduler final : public Worker {
   Alarm::Agenda alarms_;
   std::map<std::uint64_t, std::function<void()>> later_;  ///< For `run_later`, by serial.
 
+  Observer* sole_end_observer_ = nullptr;  ///< If it is all that timing a method is for.
   std::vector<Observer*> start_observers_;
   std::vector<Observer*> end_observers_;
   std::vector<Observer*> message_observers_;

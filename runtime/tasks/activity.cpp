@@ -47,11 +47,14 @@ void Activity::end() noexcept {
 
 void Activity::wake() {
   if (std::exchange(waiting_on_, nullptr) == nullptr) return;
+  Scheduler& scheduler = current_pe->scheduler;
   // With many objects a frame has left the nearest cache, and these misses can overlap.
-  const auto* frame = static_cast<const std::byte*>(resume_point_.address());
+  if (scheduler.activities.any_ready()) {
+    const auto* frame = static_cast<const std::byte*>(resume_point_.address());
 #pragma GCC unroll 8
-  for (std::size_t at = 0; at < kPrefetchBytes; at += kCacheLine) __builtin_prefetch(frame + at);
-  current_pe->scheduler.make_ready(*this);
+    for (std::size_t at = 0; at < kPrefetchBytes; at += kCacheLine) __builtin_prefetch(frame + at);
+  }
+  scheduler.make_ready(*this);
 }
 
 void ActivityList::add(Activity& activity) {

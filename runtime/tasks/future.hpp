@@ -28,7 +28,9 @@ class FutureBase : public Pooled, public Waitable {
   explicit FutureBase(const char* verb, const Handler* method = nullptr)
       : verb_(verb), method_(method) {}
   /// An error that nobody has seen ends the job.
-  virtual ~FutureBase();
+  virtual ~FutureBase() {
+    if (error_) report_unseen_error();
+  }
 
   void retain() { ++references_; }
   void release() {
@@ -36,7 +38,10 @@ class FutureBase : public Pooled, public Waitable {
   }
 
   bool ready() const { return ready_; }
-  void watch(Activity& waiter);
+  void watch(Activity& waiter) {
+    if (waiter_ != nullptr && waiter_ != &waiter) reject("two tasks await one Future");
+    waiter_ = &waiter;
+  }
   void unwatch(const Activity* waiter) {
     if (waiter_ == waiter) waiter_ = nullptr;
   }
@@ -52,14 +57,24 @@ class FutureBase : public Pooled, public Waitable {
   std::string describe() const override;
 
  protected:
-  void complete();
+  void complete() {
+    if (std::exchange(ready_, true)) reject("a Promise was given a second value");
+    expected_ = 0;
+    if (waiter_ != nullptr) std::exchange(waiter_, nullptr)->wake();
+  }
   /// Throws the error, if there was one, or if the result has been taken before.
-  void claim();
+  void claim() {
+    if (std::exchange(claimed_, true)) reject("a Future can be awaited only once");
+    if (error_) std::rethrow_exception(error_);
+  }
 
   std::uint64_t answered_ = 0;
   std::uint64_t expected_ = 0;
 
  private:
+  [[noreturn]] static void reject(const char* misuse);
+  void report_unseen_error() const noexcept;
+
   std::exception_ptr error_;
   Activity* waiter_ = nullptr;
   const char* verb_;

@@ -17,6 +17,7 @@ namespace detail {
 namespace {
 
 constexpr unsigned kMostGroups = 128;
+constexpr Ticks kMostTicksFromBase = 1 << 20;
 constexpr std::size_t kTimeBins = 512;
 constexpr std::size_t kSizeClasses = 48;
 constexpr std::size_t kMostBalancings = 64;
@@ -52,6 +53,8 @@ Recorder::Recorder(Pe& pe, std::size_t most_events)
       figures_(pe.service<Figures>()),
       most_events_(most_events),
       group_shift_(group_shift(pe.num_pes)),
+      uses_ticks_(most_events == 0 && !pe.process.simulated),
+      nanoseconds_per_tick_(1 / pe.scheduler.ticks_per_nanosecond()),
       last_mark_(static_cast<std::uint64_t>(pe.rank + 1) << kMarkCountBits),
       next_overwritten_(most_events / 2),
       tally_slots_(all_handlers().size()),
@@ -62,7 +65,7 @@ Recorder::Recorder(Pe& pe, std::size_t most_events)
   recording_.events.reserve(most_events);
   prefer_huge_pages(recording_.events);
   figures_.wanted = true;
-  pe.scheduler.observe(*this, kStarts | kEnds | kMessages);
+  pe.scheduler.observe(*this, uses_ticks_ ? kEnds | kCounts : kStarts | kEnds | kMessages);
   pe.port.tracer = this;
 }
 
@@ -88,13 +91,21 @@ inline std::int64_t Recorder::now() {
   ++recording_.dropped;
 }
 
-inline MethodTally& Recorder::tally_of(HandlerId handler) {
+[[gnu::always_inline]] inline MethodTally& Recorder::tally_of(HandlerId handler) {
+  if (handler != last_handler_) [[unlikely]] {
+    find_tally(handler);
+  }
+  return *last_tally_;
+}
+
+[[gnu::noinline]] void Recorder::find_tally(HandlerId handler) {
   std::uint16_t& slot = tally_slots_[handler];
-  if (slot == 0) [[unlikely]] {
+  if (slot == 0) {
     recording_.methods.push_back({.handler = handler});
     slot = static_cast<std::uint16_t>(recording_.methods.size());
   }
-  return recording_.methods[slot - 1];
+  last_handler_ = handler;
+  last_tally_ = &recording_.methods[slot - 1];
 }
 
 [[gnu::noinline]] void Recorder::spread(std::int64_t Usage::* share, std::int64_t time) {
@@ -112,14 +123,10 @@ inline MethodTally& Recorder::tally_of(HandlerId handler) {
 
 inline void Recorder::end_run(std::int64_t time) {
   run_.amount = time - run_.time;
-  MethodTally& tally = tally_of(run_.name);
-  ++(run_.kind == TraceEvent::Kind::call ? tally.calls : tally.resumptions);
-  tally.time += run_.amount;
-  tally.longest = std::max(tally.longest, run_.amount);
+  tally_of(run_.name).add_run(run_.amount, run_.kind != TraceEvent::Kind::call);
   if (tracing()) log(run_);
 }
 
-/// A method that throws has no `ended`, so any change of state ends it.
 inline void Recorder::change_to(State state, std::int64_t time) {
   if (state_ == State::busy) end_run(time);
   if (state_ != State::idle) {
@@ -143,7 +150,41 @@ void Recorder::began(const Context& context) {
           .mark = std::exchange(arrived_mark_, 0)};
 }
 
-void Recorder::ended(const Context& context, Ticks /*time*/) {
+/// Reads both clocks afresh, so that an error in the rate of ticks does not add up.
+[[gnu::noinline]] void Recorder::rebase(Ticks start) {
+  base_time_ = pe_.transport.now().count();
+  base_ticks_ = read_ticks();
+  if (state_ != State::idle) return;
+  const auto before = static_cast<double>(base_ticks_ - start) * nanoseconds_per_tick_;
+  state_ = State::runtime;
+  since_ = std::max(since_, base_time_ - static_cast<std::int64_t>(before));
+}
+
+/// Only with `uses_ticks_`, as the scheduler calls `ended` for an observer of starts.
+void Recorder::method_ended(const Context& context, Ticks start, Ticks time) {
+  if (state_ == State::idle || start + time - base_ticks_ > kMostTicksFromBase) [[unlikely]] {
+    rebase(start);
+  }
+  const auto in_time = [&](Ticks ticks) {
+    return static_cast<std::int64_t>(static_cast<double>(ticks) * nanoseconds_per_tick_);
+  };
+  const std::int64_t began = std::max(since_, base_time_ + in_time(start - base_ticks_));
+  const std::int64_t length = std::max<std::int64_t>(in_time(time), 0);
+  last_reading_ = began + length;
+  if (last_reading_ < bin_end_) [[likely]] {
+    bin_->busy += length;
+    bin_->runtime += began - since_;
+  } else {
+    spread(&Usage::runtime, began);
+    since_ = began;
+    spread(&Usage::busy, last_reading_);
+  }
+  since_ = last_reading_;
+  tally_of(context.method->id).add_run(length, pe_.scheduler.running() != nullptr);
+}
+
+void Recorder::ended(const Context& context, Ticks start, Ticks time) {
+  if (uses_ticks_) return method_ended(context, start, time);
   const auto* object = static_cast<const Object*>(context.actor);
   if (tracing() && object != nullptr && object->owner != nullptr && object->key.is_number()) {
     run_.collection = object->owner->id;
@@ -170,6 +211,24 @@ void Recorder::ended(const Context& context, Ticks /*time*/) {
   return true;
 }
 
+inline void Recorder::count_first_hop(Flow& flow, HandlerId handler, std::uint64_t bytes,
+                                      bool direct) {
+  tally_of(handler).sent.add(bytes);
+  recording_.sizes[std::min<std::size_t>(std::bit_width(bytes), kSizeClasses - 1)].add(bytes);
+  if (direct) flow.direct.add(bytes);
+}
+
+inline void Recorder::count_hop(Flow& flow, int pe, std::uint64_t bytes) {
+  flow.all.add(bytes);
+  sent_to_[pe] = 1;
+}
+
+void Recorder::opened(int pe, HandlerId method, std::size_t body_bytes) {
+  Flow& flow = recording_.flows[pe >> group_shift_];
+  count_hop(flow, pe, body_bytes);
+  count_first_hop(flow, method, body_bytes, true);
+}
+
 void Recorder::sending(int pe, Message& message) {
   if (message.control) return;
   const bool direct = is_direct(pe_.scheduler.handler(message.handler));
@@ -179,14 +238,11 @@ void Recorder::sending(int pe, Message& message) {
   Flow& flow = recording_.flows[pe >> group_shift_];
   if (!again) {
     message.mark = ++last_mark_ | (pe == pe_.rank ? kAtOrigin : 0);
-    tally_of(message.handler).sent.add(bytes);
-    recording_.sizes[std::min<std::size_t>(std::bit_width(bytes), kSizeClasses - 1)].add(bytes);
-    if (direct) flow.direct.add(bytes);
+    count_first_hop(flow, message.handler, bytes, direct);
   } else if (!count_resending(pe, message, bytes)) {
     return;
   }
-  flow.all.add(bytes);
-  if (pe != pe_.rank) sent_to_[pe] = true;
+  count_hop(flow, pe, bytes);
   if (!tracing()) return;
   log({.kind = again ? TraceEvent::Kind::forward : TraceEvent::Kind::send,
        .name = message.handler,
@@ -203,10 +259,17 @@ inline void Recorder::thin_balancings() {
   }
 }
 
-void Recorder::received(const Message& message) {
+void Recorder::received(Message& message) {
   if (state_ != State::runtime) change_to(State::runtime, now());
   arrived_mark_ = message.mark & ~kAtOrigin;
-  if (is_direct(pe_.scheduler.handler(message.handler))) return;
+  if (is_direct(pe_.scheduler.handler(message.handler))) {
+    // One that `opened` counted may be sent on from here, and must then be known as an old one.
+    if (uses_ticks_ && message.mark == 0) {
+      message.mark = static_cast<std::uint64_t>(message.from + 1) << kMarkCountBits |
+                     (message.from == pe_.rank ? kAtOrigin : 0);
+    }
+    return;
+  }
   thin_balancings();
   if (!tracing() || message.mark == 0) return;
   log({.kind = TraceEvent::Kind::receive,
@@ -315,7 +378,8 @@ Recording Recorder::take() {
   for (OpenRegion& region : open_regions_) {
     if (region.open) end_region(region, recording_.end);
   }
-  recording_.peers = std::count(sent_to_.begin(), sent_to_.end(), true);
+  sent_to_[pe_.rank] = 0;
+  recording_.peers = std::ranges::count(sent_to_, 1);
   recording_.queue_high_water = pe_.outbox.high_water();
   thin_balancings();
   recording_.strategies = figures_.strategies;

@@ -1,6 +1,7 @@
 // What one PE has recorded, as it travels to the first process. Times are in nanoseconds.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -49,6 +50,12 @@ struct Timeline {
 };
 
 struct MethodTally {
+  void add_run(std::int64_t length, bool resumed) {
+    ++(resumed ? resumptions : calls);
+    time += length;
+    longest = std::max(longest, length);
+  }
+
   std::uint64_t handler = 0;
   std::uint64_t calls = 0;
   std::uint64_t resumptions = 0;

@@ -296,7 +296,7 @@ class Eavesdropper : public Branch<Eavesdropper>, detail::Observer {
   std::size_t take_count() { return std::exchange(bytes_, 0); }
 
  private:
-  void received(const detail::Message& message) override {
+  void received(detail::Message& message) override {
     const std::string name = detail::handler_with_id(message.handler).name();
     if (name.find("Balancing") != std::string::npos) bytes_ += message.size();
   }

@@ -41,7 +41,7 @@ class Meter final : public detail::Extension, detail::Observer {
     ++pes_[to].busiest;
     message.mark = own.hops + 1;
   }
-  void received(const detail::Message& message) override {
+  void received(detail::Message& message) override {
     pes_[my_pe()].hops = std::max(pes_[my_pe()].hops, message.mark);
   }
 
