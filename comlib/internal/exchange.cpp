@@ -161,7 +161,7 @@ void Exchange::receive(Instance& instance, const Message& message, bool in_place
 /// Running them here, not from the queue, is what holds back the sender of a busy PE.
 void Exchange::run_arrival(std::uint64_t route, const Envelope& envelope) {
   auto& all = *pe_.collections;
-  all.carry_out_requests();
+  all.requests.carry_out();
   if (pe_.scheduler.halted()) return;
   const Message& message = envelope.message;
   const bool counted = (envelope.flags & Envelope::kCounted) != 0;
@@ -200,8 +200,8 @@ void Exchange::run() {
   for (const auto& [id, instance] : instances) {
     if (!instance->ready()) continue;
     if (auto early = early_.extract(id)) {
-      for (const OwnedMessage& letter : early.mapped().take())
-        receive(*instance, letter.message(), false);
+      for (const OwnedMessage& kept : early.mapped().take())
+        receive(*instance, kept.message(), false);
     }
     if (instance->rounds) instance->rounds->review();
   }

@@ -99,8 +99,8 @@ std::uint32_t source_branches(Pe& pe, const Instance& instance) {
 void save_round_messages(Pe& pe, const Collection& collection, SavedWaits& saved) {
   const auto& instances = Exchange::of(pe).instances;
   for (const auto& [key, store] : collection.locations->held()) {
-    for (const OwnedMessage& letter : store.messages()) {
-      const Message& message = letter.message();
+    for (const OwnedMessage& kept : store.messages()) {
+      const Message& message = kept.message();
       const std::optional<InRound::Fields> fields = round_fields_of(message);
       if (!fields || message.target != collection.id) continue;
       const auto [route, epoch] = fields->receipt;

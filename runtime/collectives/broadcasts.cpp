@@ -136,7 +136,7 @@ bool Broadcasts::serve_round(std::uint64_t number) {
       next_resident_ = i;
       return false;
     }
-    if (collection_.all.carry_out_requests()) {
+    if (collection_.all.requests.carry_out()) {
       --i;
     } else {
       run_on(member, *current, logged);
@@ -153,7 +153,7 @@ void Broadcasts::catch_up(const Key& key) {
       return continue_later([key](Broadcasts& later) { later.catch_up(key); });
     }
     const std::uint64_t number = member->position.broadcasts.next;
-    if (!collection_.all.carry_out_requests()) run_on(*member, round(number), entry(number));
+    if (!collection_.all.requests.carry_out()) run_on(*member, round(number), entry(number));
   }
 }
 

@@ -1,4 +1,4 @@
-// A collection's two streams, and the root's desk where broadcasts and inserts are put in order.
+// A collection's two streams, and the order that its root gives to broadcasts and inserts.
 #pragma once
 
 #include <cstdint>

@@ -87,7 +87,7 @@ void Creations::advance(int creator) {
     }
     const auto next = queue.orders.extract(++queue.built);
     build(pe_, next.mapped().first, next.mapped().second.view());
-    all.carry_out_requests();
+    all.requests.carry_out();
   }
 }
 

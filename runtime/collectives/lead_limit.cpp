@@ -64,6 +64,7 @@ void LeadLimit::answer(std::uint64_t before_round, bool stalled) {
   Pe& pe = collection_.pe;
   while (!askers_.empty() && askers_.begin()->first < before_round) {
     const int asker = askers_.extract(askers_.begin()).mapped();
+    pe.outbox.push_back_on(asker);  // A result that was broadcast may still be waiting here.
     post<&round_delivered>(pe, asker, {.target = collection_.id}, stalled);
   }
   if (!askers_.empty()) return;

@@ -200,7 +200,7 @@ struct Pass {
         return pe.scheduler.continue_later(
             [&pe, rest = std::move(*this)]() mutable { rest.run(pe); });
       }
-      pe.collections->carry_out_requests();
+      pe.collections->requests.carry_out();
       if (pe.scheduler.halted()) return;
       run_on((*keys)[next], *collection);
     }

@@ -1,4 +1,4 @@
-// Merges harvests, and words the errors of reductions.
+// Merges partial results, and words the errors of reductions.
 #include "amulet/runtime/collectives/partial.hpp"
 
 #include <fmt/core.h>

@@ -14,7 +14,7 @@
 
 namespace amulet::detail {
 
-/// Fills in the blueprint's id and root, and returns the id. Without a constructor it starts empty.
+/// Fills in the spec's id and root, and returns the id. Without a constructor it starts empty.
 std::uint64_t create_collection(CollectionSpec spec, const Handler* constructor,
                                 const Body& arguments, int priority);
 
@@ -53,7 +53,7 @@ struct Recipient {
   friend bool operator==(const Recipient&, const Recipient&) = default;
 };
 
-/// One member's part in its next round. The caller adds the value to `harvest()`, and then pays.
+/// One member's part in its next round. The caller adds the value to `gathered()`, and then pays.
 class Contribution {
  public:
   /// `kind` is that of the value's Partial, or null for no value. Throws on a mismatch.

@@ -98,6 +98,7 @@ void Stream::touch(Round& round) {
 }
 
 void Stream::leave(std::uint64_t next) {
+  invariant(residents_ != 0, "only a member that has joined leaves");
   --residents_;
   Round& left = round(next);
   if (--left.residents == 0 && next < heard_) touch(left);
@@ -146,6 +147,7 @@ void Stream::add_report(const Report& report, Unpacker& unpacker) {
   }
   if (report.closes) {
     ++reported.closed_children;
+    invariant(reported.closed_children <= tree_.children.size(), "a child closes a round once");
     on_child_closed(report.sender, report.round);
   }
   if (report.closes_values) ++reported.children_with_values_closed;
@@ -228,6 +230,8 @@ void Stream::conclude(Round& round) {
   round.listed = false;
   const bool is_settled = round.number < settled_;
   if (is_settled && !wants_values(round)) return erase(round);
+  invariant(!is_settled || round.gathered.count <= round.ledger.takers(),
+            "a settled round has no more values than members that took it");
   if (is_settled && round.gathered.count == round.ledger.takers()) {
     fire(round);
     return erase(round);

@@ -61,7 +61,7 @@ class Stream : Deferred {
  public:
   enum class Kind : std::uint8_t { broadcasts, contributions };
 
-  /// The start of a report. A ledger follows, and then what it has of a harvest and terms.
+  /// The start of a report. A ledger follows, and then any partial result and signature.
   struct Report {
     std::uint64_t round = 0;
     int sender = 0;
@@ -88,7 +88,7 @@ class Stream : Deferred {
   void fail(std::uint64_t number, const std::string& error);
   /// The rounds before `count` have begun.
   void hear(std::uint64_t count);
-  /// From now on, nothing is held back from the root.
+  /// From now on, this PE reports each payment at once, without waiting for its round to close.
   void flush_reports();
 
   std::uint64_t heard() const { return heard_; }
@@ -102,6 +102,8 @@ class Stream : Deferred {
   Round* find(std::uint64_t number) const;
   /// A resident takes `current`, its next round.
   void pay(Round& current, StreamPosition& cursor) {
+    invariant(cursor.next == current.number && current.residents != 0,
+              "a resident pays its rounds in order");
     current.ledger.pay(cursor, true);
     cursor = {.next = current.number + 1};
     ++round(cursor.next).residents;

@@ -120,11 +120,12 @@ class Outbox {
   std::uint64_t backlog() const { return port.backlog() + queue.bytes() + charged_bytes_; }
   /// That many bytes of the backlog are the runtime's doing, and do not count against the limit.
   void excuse(std::uint64_t bytes) { excused_bytes_ += bytes; }
-  /// Called between batches: an excuse does not outlast the backlog that it was for.
-  void expire_excuses() {
-    if (excused_bytes_ != 0) excused_bytes_ = std::min(excused_bytes_, backlog());
+  /// Called between batches, to note the high water and to let excuses end with their backlog.
+  void review() {
+    if (excused_bytes_ != 0 || backlog() + held_bytes_ > high_water_or_limit_) check_limit();
   }
-  /// The most that waiting messages have held, sampled at every few tens of kilobytes.
+  /// The most that waiting messages have held, sampled between batches and every few tens of
+  /// kilobytes.
   std::uint64_t high_water() const { return high_water_; }
 
   /// Set whenever some tens of kilobytes have been sent, so that `throttle` suspends.

@@ -5,7 +5,6 @@
 
 #include "amulet/runtime/control/deadlock.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
-#include "amulet/runtime/objects/migration.hpp"
 
 namespace amulet::detail {
 
@@ -95,36 +94,17 @@ void Collections::remove(std::uint64_t id) {
   by_id_.erase(id);
   pe_.last_collection = {};
   destroyed_.insert(id);
-  for (const OwnedMessage& letter : locations.take_held(id)) return_to_sender(letter.message());
+  for (const OwnedMessage& kept : locations.take_held(id)) return_to_sender(kept.message());
 }
 
 void Collections::return_to_sender(const Message& message) {
   const Handler& handler = handler_with_id(message.handler);
   const auto bounce = handler.as<Method>().bounce;
   if (bounce == nullptr) {
-    ++dead_letters_[message.handler];
+    ++undeliverable_[message.handler];
     return;
   }
   bounce(message, "its array has been destroyed");
-}
-
-void Collections::consider(const Object& object) {
-  requests_.emplace_back(&collection_of(object), object.key);
-  pe_.scheduler.soon(*this);
-}
-
-void Collections::run() {
-  // Hooks and destructors may add to the list.
-  for (std::size_t i = 0; i < requests_.size(); ++i) {
-    const auto [collection, key] = std::move(requests_[i]);
-    Object* object = collection->find(key);
-    if (object != nullptr && collection->locations->members.size() == 1 && can_destroy(*object)) {
-      collection->destroy(*object);
-    } else {
-      carry_out_requests_at(*collection->locations, key);
-    }
-  }
-  requests_.clear();
 }
 
 std::string Collections::name_of(const Actor& actor) const {
@@ -135,7 +115,7 @@ std::string Collections::name_of(const Actor& actor) const {
 void Collections::unpinned(Actor& actor) {
   const auto& object = static_cast<const Object&>(actor);
   const bool has_request = object.rare != nullptr && object.rare->pending_move != Extras::kStay;
-  if (has_request || collection_of(object).locations->members.size() > 1) consider(object);
+  if (has_request || collection_of(object).locations->members.size() > 1) requests.consider(object);
 }
 
 void Collections::prepare_report() {
@@ -156,7 +136,7 @@ void Collections::report(std::vector<std::string>& lines) {
       }
     }
   }
-  for (const auto& [handler, count] : dead_letters_) {
+  for (const auto& [handler, count] : undeliverable_) {
     lines.push_back(
         report_line(fmt::format("PE {}", pe_.rank),
                     fmt::format("undelivered: {} for {}, to an array that has been destroyed",

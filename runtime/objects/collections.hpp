@@ -13,10 +13,11 @@
 
 #include "amulet/runtime/objects/collection.hpp"
 #include "amulet/runtime/objects/object_settings.hpp"
+#include "amulet/runtime/objects/request_queue.hpp"
 
 namespace amulet::detail {
 
-class Collections final : public Service, public Actors, Deferred {
+class Collections final : public Service, public Actors {
  public:
   explicit Collections(Pe& pe, const ObjectSettings& settings = {});
 
@@ -72,18 +73,10 @@ class Collections final : public Service, public Actors, Deferred {
   /// In order of id.
   const std::map<std::uint64_t, std::unique_ptr<Collection>>& known() const { return known_; }
 
-  /// Looks at the wish of `object` once the present method is over.
-  void consider(const Object& object);
-  /// For handlers that run several methods, before each. Returns whether any object may have gone.
-  bool carry_out_requests() {
-    if (requests_.empty()) return false;
-    run();
-    return true;
-  }
-
   std::string name_of(const Actor& actor) const override;
   void unpinned(Actor& actor) override;
 
+  RequestQueue requests;
   ObjectBuilder* builder = nullptr;  ///< While a constructor runs.
   std::uint64_t spawned = 0;  ///< This PE's next lone chare has the key spawned * PEs + rank.
 
@@ -95,7 +88,6 @@ class Collections final : public Service, public Actors, Deferred {
   };
 
   Collection* add_if_chares(std::uint64_t id);
-  void run() override;
   void prepare_report() override;
   void report(std::vector<std::string>& lines) override;
   void close() override;
@@ -107,8 +99,7 @@ class Collections final : public Service, public Actors, Deferred {
   std::unordered_map<std::uint64_t, std::weak_ptr<Locations>> families_;
   std::unordered_map<std::uint64_t, Parked> parked_;
   std::unordered_set<std::uint64_t> destroyed_;
-  std::map<HandlerId, std::uint64_t> dead_letters_;
-  std::vector<std::pair<Collection*, Key>> requests_;
+  std::map<HandlerId, std::uint64_t> undeliverable_;
   std::uint32_t created_ = 0;
   std::uint32_t inherited_ = 0;
   bool inheritance_ended_ = false;

@@ -220,8 +220,8 @@ std::vector<OwnedMessage> Locations::take_held(std::uint64_t collection) {
 void Locations::report(const Collection& collection, std::vector<std::string>& lines) const {
   std::map<std::pair<Key, HandlerId>, std::size_t> counts;
   for (const auto& [key, store] : held_) {
-    for (const OwnedMessage& letter : store.messages()) {
-      if (letter.message().target == collection.id) ++counts[{key, letter.message().handler}];
+    for (const OwnedMessage& kept : store.messages()) {
+      if (kept.message().target == collection.id) ++counts[{key, kept.message().handler}];
     }
   }
   for (const auto& [what, count] : counts) {

@@ -223,7 +223,7 @@ void move_now(Object& object, int pe, const Reply& landed) {
 void advise_move(Object& object, int pe) {
   object.extras().pending_move = pe;
   object.rare->advised = true;
-  collection_of(object).all.consider(object);
+  collection_of(object).all.requests.consider(object);
 }
 
 void withdraw_advice(Object& object) {

@@ -1,4 +1,4 @@
-// Carries out objects' wishes to move or to end.
+// Carries out objects' requests to move or to end.
 #pragma once
 
 #include "amulet/runtime/messages/reply.hpp"
@@ -13,15 +13,15 @@ inline bool can_destroy(const Object& object) {
          object.rare->pending_move == Extras::kDestroy;
 }
 
-/// Destroys the objects here with this key that wish it, and moves the rest if one wishes that,
-/// as far as nothing pins them. No method may be running.
+/// Destroys the objects here with this key that have asked for that, and moves the rest if one has
+/// asked to move, as far as nothing pins them. No method may be running.
 void carry_out_requests_at(Locations& locations, const Key& key);
 
 /// Whether the runtime may move an object unasked, with whatever is bound to it.
 enum class Mobility : std::uint8_t {
   free,
   busy,   ///< Once its frames have ended.
-  fixed,  ///< It has no pup, has forbidden it, or has a wish of its own.
+  fixed,  ///< It has no pup, has forbidden it, or has a request of its own.
 };
 Mobility mobility_of(const Object& object);
 

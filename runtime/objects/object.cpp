@@ -13,7 +13,7 @@
 namespace amulet::detail {
 namespace {
 
-/// The nursery whose object under construction holds `address`, if any.
+/// The builder whose object under construction holds `address`, if any.
 ObjectBuilder* builder_around(const void* address) {
   if (current_pe == nullptr) return nullptr;
   ObjectBuilder* builder = current_pe->collections->builder;
@@ -56,7 +56,7 @@ void request_migration(Object& object, int pe) {
   if (object.extras().pending_move == Extras::kDestroy) return;
   object.rare->pending_move = pe;
   object.rare->advised = false;
-  collection.all.consider(object);
+  collection.all.requests.consider(object);
 }
 
 void request_destruction(Object& object) {
@@ -64,7 +64,7 @@ void request_destruction(Object& object) {
   Extras& extras = object.extras();
   extras.pending_move = Extras::kDestroy;
   extras.advised = false;
-  all.consider(object);
+  all.requests.consider(object);
 }
 
 void set_load(Object& object, double load) {

@@ -65,7 +65,7 @@ struct Extras : Pooled {
   Attachment* attachments = nullptr;
   int pending_move = kStay;  ///< Or the PE to move to.
   std::uint32_t holds = 0;
-  bool advised = false;    ///< The wish is the runtime's, and gives way to the object's own.
+  bool advised = false;    ///< The request is the runtime's, and gives way to the object's own.
   bool came_free = false;  ///< It has been without a frame since the last balancing.
   Settings settings;
   std::shared_ptr<Object*> anchor;  ///< Points here while it lives on this PE.

@@ -123,7 +123,7 @@ struct ClassEntry {
   static constexpr ObjectClass table = describe();
 };
 
-/// Constructs each object that the nursery has room for.
+/// Constructs each object that the builder has room for.
 using Construct = void (*)(ObjectBuilder&, const Body&);
 
 /// The type in which a constructor's argument travels.

@@ -110,7 +110,8 @@ void Scheduler::observe(Observer& observer, unsigned events) {
 [[gnu::noinline]] void Scheduler::end_timing() {
   timing_ = false;
   if (simulated_) pe_.transport.spend(kModelledMethod);
-  const Ticks time = (simulated_ ? pe_.transport.now().count() : read_ticks()) - started_;
+  const Ticks now = simulated_ ? pe_.transport.now().count() : read_ticks();
+  const Ticks time = std::max<Ticks>(now - started_, 0);
   const HandlerId method = context_.method->id;
   Ticks own_time = time;
   if (pacer_.may_be_long(method)) {

@@ -45,7 +45,10 @@ class Pacer {
   /// How many messages the method sent in its last long run.
   std::uint32_t usual_sends(HandlerId method) const { return profiles_[method].sends; }
 
-  bool is_short(Ticks time) const { return time <= short_; }
+  /// False for a negative time too, which a thread that has changed cores may measure.
+  bool is_short(Ticks time) const {
+    return static_cast<std::uint64_t>(time) <= static_cast<std::uint64_t>(short_);
+  }
   void time_next_run(HandlerId method) { profiles_[method].untimed_runs = 0; }
 
   /// Notes a timed run. Returns whether it took long enough for the PE to listen.

@@ -193,13 +193,14 @@ bool Scheduler::ring_alarms() {
 
 bool Scheduler::work() {
   bool worked = false;
+  bool urgent_work_left = false;
   // Whether ordinary work may go on. Each kind of it gets a batch, or one long method, in turn.
   const auto clear = [&]() __attribute__((always_inline)) {
-    if (!preempted()) [[likely]] {
-      return true;
+    if (preempted() && !urgent_work_left) [[unlikely]] {
+      worked |= attend();
+      urgent_work_left = !halted_ && queue_.has_urgent();
     }
-    worked |= attend();
-    return halted_ || !queue_.has_urgent();
+    return !urgent_work_left;
   };
   if (clear()) worked |= poll();
   worked |= pe_.port.push_spilled();
@@ -226,7 +227,7 @@ bool Scheduler::work() {
   if (!worked && queue_.best() != nullptr) worked = run_levels(INT32_MAX);
 
   if (!lent.empty()) lent = {};
-  outbox_.expire_excuses();
+  if (worked) outbox_.review();
   if (!eventually_.empty() && (!worked || ++busy_steps_ % kStepsBeforeLazyWork == 0)) {
     worked |= eventually_.run();
   }

@@ -30,7 +30,8 @@ void FutureBase::fail(std::exception_ptr error) {
 std::string FutureBase::describe() const {
   std::string text = verb_;
   if (method_ != nullptr) text += fmt::format("<{}>", method_->name());
-  if (expected_ != 0) text += fmt::format("; {} of {} members have answered", answered_, expected_);
+  if (expected_ != 0 && !ready_)
+    text += fmt::format("; {} of {} members have answered", answered_, expected_);
   return text;
 }
 

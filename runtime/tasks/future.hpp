@@ -58,13 +58,14 @@ class FutureBase : public Pooled, public Waitable {
 
  protected:
   void complete() {
-    if (std::exchange(ready_, true)) reject("a Promise was given a second value");
-    expected_ = 0;
+    if (ready_) reject("a Promise was given a second value");
+    ready_ = true;
     if (waiter_ != nullptr) std::exchange(waiter_, nullptr)->wake();
   }
   /// Throws the error, if there was one, or if the result has been taken before.
   void claim() {
-    if (std::exchange(claimed_, true)) reject("a Future can be awaited only once");
+    if (claimed_) reject("a Future can be awaited only once");
+    claimed_ = true;
     if (error_) std::rethrow_exception(error_);
   }
 
@@ -92,7 +93,7 @@ class FutureState : public FutureBase {
   template <class... Value>
   void set(Value&&... value) {
     complete();
-    value_.emplace(std::forward<Value>(value)...);
+    if constexpr (!std::is_void_v<T>) value_.emplace(std::forward<Value>(value)...);
   }
   T take() {
     claim();

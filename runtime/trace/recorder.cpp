@@ -169,7 +169,7 @@ void Recorder::method_ended(const Context& context, Ticks start, Ticks time) {
     return static_cast<std::int64_t>(static_cast<double>(ticks) * nanoseconds_per_tick_);
   };
   const std::int64_t began = std::max(since_, base_time_ + in_time(start - base_ticks_));
-  const std::int64_t length = std::max<std::int64_t>(in_time(time), 0);
+  const std::int64_t length = in_time(time);
   last_reading_ = began + length;
   if (last_reading_ < bin_end_) [[likely]] {
     bin_->busy += length;

@@ -46,8 +46,6 @@ std::vector<Setup> setups(std::uint64_t seed_count, bool chaos) {
   std::vector<Setup> all;
   std::vector<std::vector<std::string>> real{{"+p1"}, {"+p2"}, {"+p3"}};
   if (under_mpirun()) {
-    // The first job starts MPI, and so decides whether later ones may have threads.
-    static const Ending first = run_job({{"+ppn=2"}}, []() -> amulet::Task<> { co_return; });
     real = {{"+ppn=1"}, {"+ppn=2"}};
     const char* extra = std::getenv("AMULET_TEST_FLAGS");
     std::istringstream words(extra == nullptr ? "" : extra);

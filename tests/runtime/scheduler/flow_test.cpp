@@ -268,6 +268,16 @@ struct Signaller : Branch<Signaller> {
     ask(path);
     return compute_until(path);
   }
+  void face(std::string_view /*text*/, int count, const std::string& path) {
+    if (++faces % count == 0) signal(path);
+  }
+  bool send_faces_and_compute(int count, std::size_t size, const std::string& path) const {
+    const std::string text(size, 'x');
+    for (int i = 0; i < count; ++i) my_array()[last_pe()].send<&Signaller::face>(text, count, path);
+    return compute_until(path);
+  }
+
+  int faces = 0;
 };
 
 TEST_CASE("a message sent before a long computation arrives before that ends") {
@@ -285,6 +295,25 @@ TEST_CASE("a message sent before a long computation arrives before that ends") {
         REQUIRE(co_await signallers[0].call<&Signaller::compute_until>(path));
       }
     });
+  }
+}
+
+TEST_CASE("all of a method's sends arrive while it computes, the first time too") {
+  // They fill part of a bundle, several bundles, a ring, and a window.
+  for (const auto& [count, size] :
+       {std::pair{6, 64}, {26, 16'384}, {50'000, 8}, {26, 100'000}, {3, 4'000'000}}) {
+    INFO(count, " of ", size);
+    for (const Setup& setup : setups_with_peers(0)) {
+      succeed(setup, [count = count, size = size]() -> Task<> {
+        const char* folder = std::getenv("TEST_TMPDIR");
+        const std::string path = fmt::format("{}/faces.{}", folder ? folder : "/tmp", getpid());
+        const auto signallers = Group<Signaller>::create();
+        for (int round = 0; round < 2; ++round) {
+          REQUIRE(
+              co_await signallers[0].call<&Signaller::send_faces_and_compute>(count, size, path));
+        }
+      });
+    }
   }
 }
 

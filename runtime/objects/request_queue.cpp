@@ -1,0 +1,22 @@
+// Carries out the requests that nothing pins any longer.
+#include "amulet/runtime/objects/request_queue.hpp"
+
+#include "amulet/runtime/objects/migration.hpp"
+
+namespace amulet::detail {
+
+void RequestQueue::run() {
+  // Hooks and destructors may add to the list.
+  for (std::size_t i = 0; i < waiting_.size(); ++i) {
+    const auto [collection, key] = std::move(waiting_[i]);
+    Object* object = collection->find(key);
+    if (object != nullptr && collection->locations->members.size() == 1 && can_destroy(*object)) {
+      collection->destroy(*object);
+    } else {
+      carry_out_requests_at(*collection->locations, key);
+    }
+  }
+  waiting_.clear();
+}
+
+}  // namespace amulet::detail
