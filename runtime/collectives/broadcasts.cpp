@@ -157,7 +157,8 @@ void Broadcasts::catch_up(const Key& key) {
   }
 }
 
-void Broadcasts::run_on(Object& member, Round& round, Entry& entry) {
+[[gnu::always_inline, gnu::flatten]] inline void Broadcasts::run_on(Object& member, Round& round,
+                                                                    Entry& entry) {
   pay(round, member.position.broadcasts);
   entry.payload.run(pe_, member, entry.wants_values ? &round : nullptr, round.residents == 0);
 }

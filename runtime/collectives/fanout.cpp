@@ -7,6 +7,8 @@
 
 namespace amulet::detail {
 
+[[gnu::noinline]] void Payload::open() { opened_ = Ref(method_->as<OpenFanout>()(arguments_)); }
+
 void Payload::run(Pe& pe, Object& object, Answers* answers, bool last) {
   pe.scheduler.enter(&object, *method_);
   opened().run(object, answers, last);

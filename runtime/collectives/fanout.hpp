@@ -66,7 +66,9 @@ class Payload {
   Body arguments() const { return arguments_.view(); }
 
   Fanout& opened() {
-    if (!opened_ || opened_->spent) opened_ = Ref(method_->as<OpenFanout>()(arguments_));
+    if (!opened_ || opened_->spent) [[unlikely]] {
+      open();
+    }
     return *opened_;
   }
   /// Runs it as a method of `object`.
@@ -75,6 +77,8 @@ class Payload {
   void answer(PartialResult& gathered, const Reply& reply);
 
  private:
+  void open();
+
   const Handler* method_ = nullptr;
   OwnedBody arguments_;
   Ref<Fanout> opened_;

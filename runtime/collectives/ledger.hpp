@@ -16,8 +16,12 @@ namespace amulet::detail {
 
 class Ledger {
  public:
-  void pay(const StreamPosition& cursor, bool takes) {
-    owe(cursor.generation, -1);
+  [[gnu::always_inline]] void pay(const StreamPosition& cursor, bool takes) {
+    if (cursor.generation == 0) {
+      --first_;
+    } else {
+      owe(cursor.generation, -1);
+    }
     if (cursor.inserts != 0) owe(cursor.generation + 1, cursor.inserts);
     takers_ += takes ? 1 : 0;
   }
@@ -48,11 +52,8 @@ class Ledger {
  private:
   using Entry = std::pair<std::uint32_t, std::int64_t>;
 
-  void owe(std::uint32_t generation, std::int64_t count) {
-    if (generation == 0) {
-      first_ += count;
-      return;
-    }
+  /// For a generation after the first.
+  [[gnu::noinline]] void owe(std::uint32_t generation, std::int64_t count) {
     const auto entry = std::ranges::lower_bound(later_, generation, {}, &Entry::first);
     if (entry == later_.end() || entry->first != generation) {
       later_.insert(entry, {generation, count});

@@ -60,7 +60,7 @@ Round* Stream::find(std::uint64_t number) const {
   return found == displaced_.end() ? nullptr : found->second.get();
 }
 
-Round& Stream::find_or_add(std::uint64_t number) {
+[[gnu::noinline]] Round& Stream::find_or_add(std::uint64_t number) {
   std::unique_ptr<Round>& slot = recent_[number % recent_.size()];
   if (slot || !displaced_.empty()) swap_in(slot, number);
   if (!slot) slot = std::make_unique<Round>(*this, number, number < closed_);
@@ -92,7 +92,7 @@ std::vector<std::uint64_t> Stream::numbers() const {
   return all;
 }
 
-void Stream::touch(Round& round) {
+[[gnu::noinline]] void Stream::touch(Round& round) {
   if (!std::exchange(round.listed, true)) touched_.push_back(&round);
   pe_.scheduler.soon(*this);
 }

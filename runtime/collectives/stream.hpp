@@ -101,7 +101,7 @@ class Stream : Deferred {
   }
   Round* find(std::uint64_t number) const;
   /// A resident takes `current`, its next round.
-  void pay(Round& current, StreamPosition& cursor) {
+  [[gnu::always_inline]] void pay(Round& current, StreamPosition& cursor) {
     invariant(cursor.next == current.number && current.residents != 0,
               "a resident pays its rounds in order");
     current.ledger.pay(cursor, true);

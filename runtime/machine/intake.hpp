@@ -24,9 +24,12 @@ class Intake {
     // The next call starts after the ring that ended this one, so that each gets its turn.
     for (std::size_t left = rings_.size(); left > 0 && go_on; --left) {
       if (++turn_ >= rings_.size()) turn_ = 0;
-      prepare(rings_[turn_].unread());
-      count += rings_[turn_].read(most, [&](const record::Unread& record) __attribute__((
-                                            always_inline)) { return go_on = accept(record); });
+      RingReader& ring = rings_[turn_];
+      if (ring.is_empty()) continue;
+      prepare(ring.unread());
+      count += ring.read(most, [&](const record::Unread& record) __attribute__((always_inline)) {
+        return go_on = accept(record);
+      });
     }
     return count != 0;
   }

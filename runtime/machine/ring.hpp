@@ -56,6 +56,10 @@ class RingReader {
  public:
   explicit RingReader(const RingSpace& space) : space_(space) {}
 
+  bool is_empty() const {
+    return record::word_at(unread().data()).load(std::memory_order_relaxed) == 0;
+  }
+
   /// The memory from the next record to the ring's end, for `record::walk`.
   Bytes unread() const {
     return Bytes(space_.data, space_.capacity).subspan(position_ & (space_.capacity - 1));

@@ -19,6 +19,11 @@ constexpr std::uint64_t kLargeBacklog = std::uint64_t{1} << 20;
 constexpr Duration kOldestBundle = std::chrono::microseconds(200);
 constexpr std::uint32_t kFewSends = 4;
 
+[[gnu::always_inline]] inline void write_into(Lane& lane, const Message& message) {
+  lane.copy(lane.cursor + record::body_offset(message), message.body.bytes);
+  lane.commit(record::write_front(lane.cursor, message, message.body.bytes.size()));
+}
+
 }  // namespace
 
 Outbox::Outbox(Pe& pe)
@@ -68,6 +73,18 @@ void Outbox::make_room(Lane& lane, std::size_t size, Limit limit) {
 }
 
 void Outbox::send(int to, const Message& message) {
+  Lane& lane = port.recent_lane(to);
+  const std::size_t size = record::body_offset(message) + message.body.bytes.size();
+  if (attention_ != 0 || message.priority != 0 || !message.body.parts.empty() || lane.peer != to ||
+      size > lane.largest || !lane.fits(size)) {
+    return send_slowly(to, message);
+  }
+  write_into(lane, message);
+  traffic_.sent += message.control ? 0 : 1;
+}
+
+/// For a message that observers must see, or that may add to the backlog.
+[[gnu::noinline]] void Outbox::send_slowly(int to, const Message& message) {
   const bool is_runtimes = pe_.scheduler.context().method == nullptr;
   const std::uint64_t before = is_runtimes ? backlog() : 0;
   Message outgoing = message;
@@ -96,8 +113,7 @@ void Outbox::send(int to, const Message& message) {
     return port.send_apart(to, message);
   }
   if (!lane.fits(size)) make_room(lane, size, Limit::waived);
-  lane.copy(lane.cursor + record::body_offset(message), message.body.bytes);
-  lane.commit(record::write_front(lane.cursor, message, message.body.bytes.size()));
+  write_into(lane, message);
 }
 
 void Outbox::flush_if_due(bool more_to_do) {

@@ -171,6 +171,7 @@ class Outbox {
   bool is_packing() const { return (attention_ & kPacking) != 0; }
   bool can_use_lane(int to, int priority);
   void make_room(Lane& lane, std::size_t size, Limit limit);
+  void send_slowly(int to, const Message& message);
   void place(int to, const Message& message);
   void flush_early();
   void check_limit();

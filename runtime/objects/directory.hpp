@@ -52,7 +52,7 @@ class Directory {
   void forget(std::uint64_t code) {
     if (moved_ == nullptr) moved_ = std::make_unique<std::bitset<kFilterBits>>();
     moved_->set(code % kFilterBits);
-    known_.erase(code);
+    if (known_.size() != 0) known_.erase(code);
   }
 
   void forget_all() {

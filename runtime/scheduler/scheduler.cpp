@@ -164,10 +164,10 @@ bool Scheduler::run_seeds() {
 /// Deferred work comes before each activity. Activities that keep waking each other go on next
 /// time.
 void Scheduler::run_sequel() {
-  for (int budget = kBatch;;) {
+  for (int resumed = 0;; ++resumed) {
     if (!soon_.empty() && !halted_) soon_.run();
     if (!activities.any_ready() || halted_) break;
-    if (budget-- != kBatch && (budget < 0 || preempted())) return;
+    if (resumed != 0 && (resumed == kBatch || preempted())) return;
     Activity& activity = *activities.pop_ready();
     priority_ = activity.priority();
     activities.running = &activity;
