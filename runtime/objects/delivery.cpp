@@ -36,9 +36,9 @@ namespace {
   return opening;
 }
 
-[[gnu::always_inline]] inline Message short_front_of(std::uint32_t alias, const Key& key,
+[[gnu::always_inline]] inline Message short_front_of(std::uint32_t alias, std::uint64_t number,
                                                      HandlerId method) {
-  return {.handler = method, .index = alias, .target = key.number()};
+  return {.handler = method, .index = alias, .target = number};
 }
 
 bool is_short(const Address& address) {
@@ -53,7 +53,7 @@ template <bool Long>
   if (last.id != address.collection && !pe.collections->known_by_id(address.collection)) return {};
   if (last.alias == 0 || (Long && address.handling.route)) return {};
   const Message front = Long ? front_of(last.alias, address.key, method, address.handling.priority)
-                             : short_front_of(last.alias, address.key, method);
+                             : short_front_of(last.alias, address.key.number(), method);
   int to = 0;
   if (!last.directory->find(front.target, to)) return {};
   return pe.outbox.try_open<Long>(to, front, size);
@@ -101,12 +101,13 @@ struct Destroy {
 
 }  // namespace
 
-Opening open_message(const Address& address, HandlerId method, std::size_t size) {
+Opening open_message(const Address& address, HandlerId method, std::size_t size,
+                     std::uint64_t number) {
   Pe* pe = current_pe;
   if (pe == nullptr || pe->outbox.attention() != 0) return open_attended(address, method, size);
   if (!is_short(address)) return open_unattended<true>(address, method, size);
   const KnownCollection& last = pe->last_collection;
-  const Message front = short_front_of(last.alias, address.key, method);
+  const Message front = short_front_of(last.alias, number, method);
   if (last.id != address.collection || last.scale == 0 ||
       !last.directory->is_at_home(front.target)) {
     return open_unattended<false>(address, method, size);

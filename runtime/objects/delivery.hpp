@@ -39,13 +39,15 @@ struct Method {
 };
 
 /// Starts a message to an object in its lane. It fails if the message is too large, has a strategy,
-/// or must wait for its collection.
-Opening open_message(const Address& address, HandlerId method, std::size_t size);
+/// or must wait for its collection. `number` is the key's, if it is one: in a register, the search
+/// for the lane need not wait for the caller's store of the key.
+Opening open_message(const Address& address, HandlerId method, std::size_t size,
+                     std::uint64_t number);
 
 /// A destination for `emit`.
 struct MethodCall {
   [[gnu::always_inline]] Opening open(std::size_t size) const {
-    return open_message(address, method.id, size);
+    return open_message(address, method.id, size, address.key.number());
   }
   bool prepare_to_send() const;
   /// `fields` go in the head, for a handler that calls `locate` itself.
