@@ -43,7 +43,8 @@ struct Ranks {
 };
 
 Ranks world() {
-  setups(0);  // Starts MPI.
+  // The first job starts MPI.
+  static const Ending first = run_job({{"+ppn=1"}}, []() -> Task<> { co_return; });
   return Ranks(MPI_COMM_WORLD);
 }
 
