@@ -21,8 +21,27 @@ constexpr std::size_t kStretch = 32 * kKiB;
 /// What a bundle holds besides records: the prefix, and the word that ends the last record.
 constexpr std::size_t kBundleSlack = kBundlePrefix + record::kHeaderBytes;
 
-/// The same at both ends. Even a tiny packet costs its receiver a buffer.
-std::int64_t weight_of(const Packet& packet) { return std::max(packet.size(), 4 * kKiB); }
+/// Even a tiny packet costs its receiver a buffer.
+constexpr std::size_t kLeastWeight = 4 * kKiB;
+
+/// The same at both ends.
+std::int64_t weight_of(const Packet& packet) { return std::max(packet.size(), kLeastWeight); }
+
+/// Appends the records of `next` to `last`, if that leaves its weight as it is. Otherwise each
+/// small message that is flushed at a shut window would count as a whole buffer.
+bool join(Packet& last, const Packet& next) {
+  // An empty one has been pushed out by the progress thread.
+  if (last.bundle.empty() || !last.parts.empty() || !next.parts.empty()) return false;
+  const Bytes more = next.bundle.bytes().subspan(kBundlePrefix);
+  const std::size_t start = kBundlePrefix + record::padded(last.bundle.size() - kBundlePrefix);
+  if (more.empty() || start + more.size() > kLeastWeight) return false;
+  SharedBytes both = allocate_bytes(start + more.size());
+  std::memset(writable(both) + last.bundle.size(), 0, start - last.bundle.size());
+  std::memcpy(writable(both), last.bundle.data(), last.bundle.size());
+  std::memcpy(writable(both) + start, more.data(), more.size());
+  last.bundle = std::move(both);
+  return true;
+}
 
 Packet packet_of(int from, Message message) {
   Packet packet{.from = from, .bundle = {}, .parts = {}};
@@ -185,7 +204,7 @@ void Port::transmit(Peer& peer, Packet packet, bool urgent) {
              : peer.unacknowledged < window_ && peer.waiting.empty()) {
     peer.unacknowledged += weight;
     hand_over(peer, std::move(packet));
-  } else {
+  } else if (peer.waiting.empty() || !join(peer.waiting.back().packet, packet)) {
     ever_queued_ += weight;
     peer.waiting.push_back({std::move(packet), weight});
   }

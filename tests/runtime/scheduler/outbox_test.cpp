@@ -118,6 +118,26 @@ TEST_CASE("the runtime's own bursts do not hit the limit, nor make the program's
   }
 }
 
+struct Dripper : Element<Dripper> {
+  void drip(Proxy<Counter> counter, int count) const {
+    for (int i = 0; i < count; ++i) {
+      counter.send<&Counter::take>(Text(i % 40));
+      detail::this_pe().outbox.flush();
+    }
+  }
+};
+
+TEST_CASE("small messages that leave one by one count as small while they wait for credit") {
+  for (const Setup& setup : setups(3, false)) {
+    succeed(limited(setup, "1M"), []() -> Task<> {
+      const auto counter = Array<Counter>::create(1)[0];
+      co_await Array<Dripper>::create(with(OnPe{last_pe()}), 1).call<&Dripper::drip>(counter, 3000);
+      co_await quiescence();
+      CHECK(co_await counter.call<&Counter::taken>() == 3000);
+    });
+  }
+}
+
 TEST_CASE("a large insert_all leaves a slice at a time" * doctest::test_suite("alone")) {
   succeed(simulated(2, 0), []() -> Task<> {
     const auto counter = Array<Counter>::create(1)[0];
