@@ -1,0 +1,12 @@
+// Warnings about what may be a mistake, in a program that goes on.
+#pragma once
+
+#include <string_view>
+
+namespace amulet::detail {
+
+/// Prints "amulet: warning: TEXT" to stderr, unless this process has printed the same text before.
+/// Any thread may call it. It takes a lock, so keep it off the paths of a right program.
+[[gnu::cold]] void warn_once(std::string_view text) noexcept;
+
+}  // namespace amulet::detail
