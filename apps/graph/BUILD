@@ -3,6 +3,8 @@ load("//bazel:rules.bzl", "amulet_binary", "joined_sources")
 GRAPH_SRCS, GRAPH_SOURCES = joined_sources("graph", [
     "edge_file.cpp",
     "graph.cpp",
+    "layout.cpp",
+    "rows.cpp",
 ])
 
 amulet_binary(
@@ -10,8 +12,11 @@ amulet_binary(
     srcs = GRAPH_SRCS + [
         "edge.hpp",
         "edge_file.hpp",
+        "layout.hpp",
         "part.hpp",
+        "rows.hpp",
     ],
+    linkopts = ["-lcsv"],
     visibility = ["//visibility:public"],
     deps = GRAPH_SOURCES + [
         "//:amulet",

@@ -1,37 +1,15 @@
-// Reads a Matrix Market file or an edge list. One reader cuts it into blocks of whole lines, which
+// Reads a Matrix Market file or an edge list. One reader cuts it into blocks of whole rows, which
 // can be parsed anywhere, so the file may be a pipe and only one host need see it.
 #pragma once
 
 #include <cstdint>
 #include <fstream>
-#include <optional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "apps/graph/edge.hpp"
+#include "apps/graph/layout.hpp"
 
 namespace graph {
-
-/// Says what is wrong with the file, and where.
-struct BadFile : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-/// What the top of a file says about the rest.
-struct Layout {
-  std::string path;
-  std::size_t from_column = 0;
-  std::size_t to_column = 1;
-  std::size_t columns = 0;  ///< That every line must have, or 0 if a header explains the others.
-  std::optional<std::uint64_t> vertices;  ///< Matrix Market gives these two.
-  std::optional<std::uint64_t> entries;
-};
-
-struct Lines {
-  std::uint64_t first_number = 1;
-  std::string text;  ///< Each line ends with \n.
-};
 
 /// Its functions throw BadFile.
 class EdgeFile {
@@ -47,12 +25,11 @@ class EdgeFile {
 
  private:
   Lines read_block();
-  void read_top();
 
   std::ifstream file_;
   Layout layout_;
-  Lines first_edges_;
-  Lines unfinished_;
+  Lines unsent_;      ///< Whole lines that have been read, such as those of an unfinished row.
+  Lines unfinished_;  ///< The start of the next line.
 };
 
 /// Throws BadFile for the first malformed line.
