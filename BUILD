@@ -1,4 +1,4 @@
-load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -20,4 +20,12 @@ cc_library(
         ":amulet",
         "//runtime/api:mpi_header",
     ],
+)
+
+# The same code as a shared library, for the installed package.
+cc_binary(
+    name = "libamulet.so",
+    linkopts = ["-Wl,-soname,libamulet.so"],
+    linkshared = True,
+    deps = [":amulet"],
 )

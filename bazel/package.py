@@ -15,8 +15,10 @@ ROOT = Path(__file__).resolve().parent.parent
 VERSION = re.findall(r'version = "(.+)"', (ROOT / "MODULE.bazel").read_text())[0]
 # The headers that users name, and the files that they are.
 ENTRY_HEADERS = {"amulet.hpp": "amulet.hpp", "mpi.hpp": "runtime/api/mpi.hpp"}
+SHARED_LIBRARY = "//:libamulet.so"
 TEMPLATES = {
     "amulet.pc": "lib/pkgconfig",
+    "amulet-shared.pc": "lib/pkgconfig",
     "amuletConfig.cmake": "lib/cmake/amulet",
     "amuletConfigVersion.cmake": "lib/cmake/amulet",
 }
@@ -54,14 +56,19 @@ def install_headers(folder: Path) -> None:
         seen |= included
 
 
-def install_library(layers: list[str], library: Path) -> None:
+def install_libraries(layers: list[str], folder: Path) -> None:
     """A layer's archive holds only its own object, so they are merged."""
     with tempfile.TemporaryDirectory() as scratch:
         for layer in layers:
-            subprocess.run(["ar", "x", output_of(layer, "lib{}.a")], cwd=scratch, check=True)
+            subprocess.run(["ar", "x", output_of(layer, "lib{}.lo")], cwd=scratch, check=True)
         objects = sorted(path.name for path in Path(scratch).iterdir())
-        subprocess.run(["ar", "rcsD", library.name, *objects], cwd=scratch, check=True)
-        place(Path(scratch) / library.name, library)
+        subprocess.run(["ar", "rcsD", "libamulet.a", *objects], cwd=scratch, check=True)
+        place(Path(scratch) / "libamulet.a", folder / "libamulet.a")
+    place(output_of(SHARED_LIBRARY, "{}"), folder / "libamulet.so", 0o755)
+    alone = folder / "amulet/static/libamulet.a"
+    alone.parent.mkdir(parents=True, exist_ok=True)
+    alone.unlink(missing_ok=True)
+    alone.symlink_to("../../libamulet.a")
 
 
 def install(prefix: Path) -> None:
@@ -73,10 +80,11 @@ def install(prefix: Path) -> None:
         label for label in rules("kind(cc_binary, //apps/...)")
         if re.fullmatch(r"//apps/(\w+):\1", label)
     ]
-    subprocess.run(["bazel", "build", "--show_result=0", *layers, *apps], cwd=ROOT, check=True)
+    targets = [*layers, SHARED_LIBRARY, *apps]
+    subprocess.run(["bazel", "build", "--show_result=0", *targets], cwd=ROOT, check=True)
 
     install_headers(prefix / "include/amulet")
-    install_library(layers, prefix / "lib/libamulet.a")
+    install_libraries(layers, prefix / "lib")
     for app in apps:
         program = output_of(app, "{}")
         place(program, prefix / "bin" / f"amulet-{program.name}", 0o755)

@@ -40,9 +40,15 @@ def amulet_layer(name, exclude = [], deps = [], **kwargs):
         name = name,
         srcs = srcs,
         hdrs = native.glob(["**/*.hpp"], exclude = exclude),
-        copts = COPTS,
+        copts = COPTS + ["-fPIC"] + select({
+            # Otherwise each use of a thread-local is compiled as a call, even in a program.
+            "//bazel:x86_64": ["-mtls-dialect=gnu2"],
+            "//conditions:default": [],
+        }),
+        features = ["-supports_pic"],  # One object serves programs and shared libraries.
         include_prefix = "amulet",
         strip_include_prefix = "/",
+        alwayslink = True,  # A plug-in may need any part of the program's runtime.
         linkstatic = True,
         deps = deps + sources,
         **kwargs

@@ -115,7 +115,8 @@ Route make_route(const Selection& own, std::string_view name, S value) {
 }
 
 std::unique_ptr<Extension> make_comlib_extension();
-inline const bool comlib_registered = register_extension(&make_comlib_extension);
+inline constexpr const auto& comlib_registered =
+    at_load<&register_extension, &make_comlib_extension>;
 
 }  // namespace amulet::detail
 

@@ -5,6 +5,7 @@ amulet_layer(
     linkopts = [
         "-lboost_serialization",
         "-lfmt",
+        "-rdynamic",  # A plug-in finds the program's runtime, and a backtrace its names.
     ],
     visibility = [
         "//runtime/machine:__pkg__",

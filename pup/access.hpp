@@ -89,6 +89,19 @@ class Access {
     return requires(T& x, boost::archive::binary_oarchive& archive) { x.serialize(archive, 0U); };
   }
 
+  /// The class that declares T's member serialize, or T if that cannot be seen.
+  template <class T>
+  static auto serialize_owner() {
+    using Archive = boost::archive::binary_oarchive;
+    if constexpr (!has_serialize<T>()) {
+      return static_cast<T*>(nullptr);
+    } else if constexpr (requires { owner_of(&T::template serialize<Archive>); }) {
+      return decltype(owner_of(&T::template serialize<Archive>)){};
+    } else {
+      return static_cast<T*>(nullptr);
+    }
+  }
+
   template <class P, class T>
   [[gnu::always_inline]] static void call_pup(P& p, T& x) {
     x.pup(p);
@@ -164,6 +177,11 @@ struct Hooks {
   }
   static consteval bool boost_serialize() {
     return Access::has_serialize<T>() || exact_overload::OfSerialize<T> || hides_serialize();
+  }
+
+  /// Whether T adds members to a base whose serialize it only inherits.
+  static consteval bool outgrows_serialize() {
+    return !exact_overload::OfSerialize<T> && sizeof(T) > sizeof(*Access::serialize_owner<T>());
   }
 
   template <class P>

@@ -30,6 +30,7 @@ class Archive {
       static_assert(!Self::unpacking(), "amulet: a const object cannot be unpacked into.");
     } else {
       if (depth_ == 0) subject_.outermost = &typeid(T);
+      if constexpr (std::is_polymorphic_v<T> && !Self::unpacking()) check_dynamic_type<T>(x);
       visit(x);
     }
     return self();
@@ -52,7 +53,14 @@ class Archive {
       self().raw(__builtin_addressof(x), sizeof(T));
     } else {
       const Level level(*this, has_own_pup<T> ? &typeid(T) : subject_.innermost);
-      CodecOf<T>::run(self(), x);
+      if constexpr (std::is_polymorphic_v<T>) {
+        const void* outer =
+            std::exchange(whole_, dynamic_cast<const void*>(__builtin_addressof(x)));
+        CodecOf<T>::run(self(), x);
+        whole_ = outer;
+      } else {
+        CodecOf<T>::run(self(), x);
+      }
     }
   }
 
@@ -111,7 +119,18 @@ class Archive {
 
   Self& self() { return static_cast<Self&>(*this); }
 
+  /// A derived class's pup may name its own base. Another pup that names a base may know what it
+  /// is doing, but an outermost value is sure to come out as a `T`.
+  template <class T>
+  void check_dynamic_type(const T& x) const {
+    if (typeid(x) == typeid(T)) return;
+    if (depth_ == 0) fail_sliced(subject_, typeid(T), typeid(x));
+    if (dynamic_cast<const void*>(__builtin_addressof(x)) != whole_)
+      warn_sliced(typeid(T), typeid(x));
+  }
+
   Subject subject_;
+  const void* whole_ = nullptr;  ///< The innermost polymorphic object that is being visited.
   Sharing* sharing_ = nullptr;
   int depth_ = 0;
 };

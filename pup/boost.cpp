@@ -2,6 +2,8 @@
 // never be shown damaged bytes; and chunks let a large value stream without a second copy.
 #include "amulet/pup/boost.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <boost/archive/archive_exception.hpp>
 #include <optional>
@@ -14,6 +16,9 @@
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
+
+#include "amulet/pup/stack.hpp"
+#include "amulet/pup/warning.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -29,6 +34,27 @@ constexpr std::uint32_t size_mask = starts_archive - 1;
 std::uint64_t checksum(std::uint32_t header, const char* bytes) {
   return XXH64(bytes, header & size_mask, header);
 }
+
+/// Boost recurses once for each link of a chain, and at each link it reads or writes some bytes.
+/// That is the moment to refuse a chain that would overflow the stack. Loading takes more stack
+/// than saving, so saving stops sooner, lest it write what cannot be read.
+class StackGuard {
+ public:
+  explicit StackGuard(bool saving)
+      : stack_(this_threads_stack()),
+        reserve_(std::max(kLeast, saving ? (stack_.top - stack_.bottom) / 8 : 0)) {}
+
+  bool is_exhausted() const { return stack_.has_less_than(reserve_); }
+
+  static constexpr const char* kWhy =
+      "its serialize is nested too deep for the stack; save a long chain in a loop";
+
+ private:
+  static constexpr std::size_t kLeast = std::size_t{64} << 10;
+
+  StackBounds stack_;
+  std::size_t reserve_;
+};
 
 class Writer final : public Kept, std::streambuf {
  public:
@@ -49,6 +75,9 @@ class Writer final : public Kept, std::streambuf {
 
  private:
   std::streamsize xsputn(const char* data, std::streamsize count) override {
+    if (guard_.is_exhausted()) {
+      fail_pack(std::visit([](auto* p) { return p->subject(); }, out_), StackGuard::kWhy);
+    }
     for (std::string_view rest(data, count); !rest.empty();) {
       if (chunk_.size() == chunk_capacity) emit(0);
       const std::string_view part = rest.substr(0, chunk_capacity - chunk_.size());
@@ -67,11 +96,38 @@ class Writer final : public Kept, std::streambuf {
     chunk_.clear();
   }
 
+  StackGuard guard_{true};
   std::variant<Sizer*, Packer*> out_;
   std::string chunk_;
   std::uint32_t flags_ = 0;
   std::set<std::pair<const void*, std::type_index>> saved_;
   std::optional<boost::archive::binary_oarchive> archive_;
+};
+
+/// Boost hands a serialize any version, even one that is newer than its own. This looks at the
+/// version of each value that Amulet loads: the first one read, when its class is first met.
+class VersionCheckingArchive final : public boost::archive::binary_iarchive {
+ public:
+  using binary_iarchive::binary_iarchive;
+
+  void run(const BoostLoad& job) {
+    const bool is_first = job.versioned != nullptr && met_.emplace(*job.versioned).second;
+    unchecked_ = is_first ? std::optional(job) : std::nullopt;
+    job.load(*this, job.object);
+  }
+
+ private:
+  void vload(boost::archive::version_type& stored) override {
+    *this >> stored;
+    const std::optional<BoostLoad> job = std::exchange(unchecked_, std::nullopt);
+    if (!job || stored <= job->version) return;
+    warn_once(fmt::format("{} was packed as version {}, and its serialize knows versions up to {}",
+                          demangle(job->versioned->name()), static_cast<std::uint32_t>(stored),
+                          job->version));
+  }
+
+  std::set<std::type_index> met_;
+  std::optional<BoostLoad> unchecked_;
 };
 
 class Reader final : public Kept, std::streambuf {
@@ -83,7 +139,7 @@ class Reader final : public Kept, std::streambuf {
       archive_.emplace(static_cast<std::streambuf&>(*this), archive_flags);
     }
     if (!archive_) fail_unpack(p.subject(), "the input starts in the middle of a Boost archive");
-    job.load(*archive_, job.object);
+    archive_->run(job);
     if (!rest_.empty() || (header_ & ends_value) == 0) {
       fail_unpack(p.subject(), "its serialize loads less than was saved");
     }
@@ -91,6 +147,7 @@ class Reader final : public Kept, std::streambuf {
 
  private:
   std::streamsize xsgetn(char* data, std::streamsize count) override {
+    if (guard_.is_exhausted()) fail_unpack(in_->subject(), StackGuard::kWhy);
     for (std::span<char> unfilled(data, count); !unfilled.empty();) {
       if (rest_.empty()) {
         if ((header_ & ends_value) != 0) {
@@ -117,10 +174,11 @@ class Reader final : public Kept, std::streambuf {
     }
   }
 
+  StackGuard guard_{false};
   Unpacker* in_ = nullptr;
   std::uint32_t header_ = 0;
   std::string_view rest_;
-  std::optional<boost::archive::binary_iarchive> archive_;
+  std::optional<VersionCheckingArchive> archive_;
 };
 
 template <class State>
@@ -165,6 +223,13 @@ void run_boost(Unpacker& p, BoostLoad job) {
     fail_unpack(p.subject(),
                 "its serialize loads an impossible length, so it saved something else");
   }
+}
+
+void warn_inherited_serialize(const std::type_info& type) {
+  warn_once(
+      fmt::format("{} only inherits its serialize, so its own members do not travel; give it "
+                  "one that visits its base_object",
+                  demangle(type.name())));
 }
 
 void keep_for_boost(boost::archive::binary_oarchive& archive, std::shared_ptr<const void> object) {

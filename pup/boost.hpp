@@ -10,6 +10,21 @@
 
 #include "amulet/pup/pup.hpp"
 
+/// Boost's own would give an over-aligned object behind a pointer only the default alignment.
+template <class T>
+  requires(alignof(T) > __STDCPP_DEFAULT_NEW_ALIGNMENT__ &&
+           !requires { T::operator new(sizeof(T)); })
+struct boost::archive::detail::heap_allocation<T> {
+  struct Free {
+    void operator()(T* memory) const { std::allocator<T>().deallocate(memory, 1); }
+  };
+
+  T* get() const { return memory.get(); }
+  T* release() { return memory.release(); }
+
+  std::unique_ptr<T, Free> memory{std::allocator<T>().allocate(1)};
+};
+
 namespace amulet::detail {
 
 struct BoostSave {
@@ -22,12 +37,17 @@ struct BoostSave {
 struct BoostLoad {
   void (*load)(boost::archive::binary_iarchive&, void*);
   void* object;
+  /// For a value whose class records a version: its type, and the newest version that it knows.
+  const std::type_info* versioned = nullptr;
+  unsigned version = 0;
 };
 
 // All Boost values within one outermost `p | x` go through one archive, and so can share objects.
 void run_boost(Sizer& p, BoostSave job);
 void run_boost(Packer& p, BoostSave job);
 void run_boost(Unpacker& p, BoostLoad job);
+
+[[gnu::cold]] void warn_inherited_serialize(const std::type_info& type);
 
 /// Keeps `object` alive, so that no other takes its address while Boost remembers it.
 void keep_for_boost(boost::archive::binary_oarchive& archive, std::shared_ptr<const void> object);
@@ -44,8 +64,12 @@ struct BoostBridge {
   template <class P>
   static void value(P& p, T& x) {
     if constexpr (P::unpacking()) {
-      run_boost(p, {&load, std::addressof(x)});
+      namespace bs = boost::serialization;
+      constexpr bool kVersioned = bs::implementation_level<T>::value >= bs::object_class_info;
+      run_boost(
+          p, {&load, std::addressof(x), kVersioned ? &typeid(T) : nullptr, bs::version<T>::value});
     } else {
+      check_serialize();
       using Saver = boost::archive::detail::oserializer<boost::archive::binary_oarchive, T>;
       const bool tracked = boost::serialization::singleton<Saver>::get_const_instance().tracking(0);
       run_boost(p, {&save, std::addressof(x), tracked ? &typeid(T) : nullptr});
@@ -58,6 +82,10 @@ struct BoostBridge {
     if constexpr (P::unpacking()) {
       run_boost(p, {&load_pointer<Pointer>, &x});
     } else {
+      check_serialize();
+      if constexpr (std::is_constructible_v<std::weak_ptr<const T>, const Pointer&>) {
+        note_shared(p.sharing(), std::weak_ptr<const T>(x).lock());
+      }
       run_boost(p, {&save_pointer<Pointer>, &x});
     }
   }
@@ -74,6 +102,21 @@ struct BoostBridge {
   }
 
  private:
+  static void check_serialize() {
+    if constexpr (Hooks<T>::outgrows_serialize()) {
+      [[maybe_unused]] static const bool warned = (warn_inherited_serialize(typeid(T)), true);
+    }
+  }
+
+  /// Boost keeps pointers to different bases of one polymorphic object together.
+  static void note_shared(Sharing& sharing, const std::shared_ptr<const T>& pointer) {
+    if (const T* object = pointer.get()) {
+      const void* whole = object;
+      if constexpr (std::is_polymorphic_v<T>) whole = dynamic_cast<const void*>(object);
+      note_owner(sharing, {pointer, whole}, typeid(*object));
+    }
+  }
+
   static void save(boost::archive::binary_oarchive& archive, const void* x) {
     archive << *static_cast<const T*>(x);
   }

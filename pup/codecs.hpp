@@ -233,10 +233,20 @@ struct DistributionCodec : Visits<> {
   }
 };
 
-template <class T>
-void expect_unsliced(Subject subject, const T& object) {
-  if constexpr (std::is_polymorphic_v<T>) {
-    if (typeid(object) != typeid(T)) fail_sliced(subject, typeid(T), typeid(object));
+/// Guards `given`, which is about to travel as a `T`, against being an object of a derived class.
+/// Only a virtual function could tell what was lost, so without one this is a warning.
+template <class T, class Given>
+[[gnu::always_inline]] inline void expect_unsliced(Subject subject, const Given& given) {
+  if constexpr (!std::is_class_v<T> || !std::is_class_v<Given>) {
+    return;
+  } else if constexpr (!std::is_base_of_v<T, Given>) {
+    if constexpr (requires(T& optional) { optional.emplace(), optional.has_value(), *optional; }) {
+      expect_unsliced<std::remove_cvref_t<decltype(*std::declval<T&>())>>(subject, given);
+    }
+  } else if constexpr (std::is_polymorphic_v<T>) {
+    if (typeid(given) != typeid(T)) fail_sliced(subject, typeid(T), typeid(given));
+  } else if constexpr (sizeof(Given) > sizeof(T)) {
+    [[maybe_unused]] static const bool warned = (warn_sliced(typeid(T), typeid(Given)), true);
   }
 }
 
@@ -247,7 +257,7 @@ struct UniqueCodec : Makes<Object> {
     const bool present = pup_flag(p, x != nullptr);
     if constexpr (P::unpacking()) x.reset(present ? new Object(Access::make<Object>()) : nullptr);
     if (!present) return;
-    expect_unsliced(p.subject(), *x);
+    expect_unsliced<Object>(p.subject(), *x);
     p.visit(*x);
   }
 };
@@ -273,7 +283,10 @@ struct SharedCodec : Makes<Object> {
     if (!is_new) return;
     // If the object died, another could take its address and be mistaken for it.
     keep(p.sharing(), new KeptValue<Shared<const Object>>(object));
-    expect_unsliced(p.subject(), *object);
+    if constexpr (std::is_convertible_v<Shared<const Object>, std::shared_ptr<const void>>) {
+      note_owner(p.sharing(), object, typeid(Object));
+    }
+    expect_unsliced<Object>(p.subject(), *object);
     p.visit(*object);
   }
 

@@ -7,6 +7,7 @@
 
 #include "amulet/pup/error.hpp"
 #include "amulet/pup/type_name.hpp"
+#include "amulet/pup/warning.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -78,11 +79,24 @@ void fail_nesting(Subject subject, bool unpacking) {
   fail_pack(subject, why.c_str());
 }
 
-void fail_sliced(Subject subject, const std::type_info& pointed_to, const std::type_info& actual) {
-  fail_pack(subject, fmt::format("a pointer to {} holds a {}; use a std::variant, or give the "
-                                 "classes a Boost serialize and export them",
-                                 demangle(pointed_to.name()), demangle(actual.name()))
+void fail_sliced(Subject subject, const std::type_info& base, const std::type_info& actual) {
+  fail_pack(subject, fmt::format("a pointer or reference to {} holds a {}, which would be sliced; "
+                                 "use a std::variant, or a smart pointer to classes that have a "
+                                 "Boost serialize and are exported",
+                                 demangle(base.name()), demangle(actual.name()))
                          .c_str());
+}
+
+void warn_sliced(const std::type_info& base, const std::type_info& actual) {
+  warn_once(
+      fmt::format("a {1} is packed as its base {0}, so it is sliced and the rest of it does "
+                  "not travel; if that is meant, make a {0} from it first",
+                  demangle(base.name()), demangle(actual.name())));
+}
+
+void warn_left_over(const std::type_info& type) {
+  warn_once(fmt::format("a pup in {} unpacks less than it packs, so the rest is lost",
+                        demangle(type.name())));
 }
 
 }  // namespace amulet::detail

@@ -1,4 +1,4 @@
-// The errors of packing and unpacking, kept out of line.
+// The errors and warnings of packing and unpacking, kept out of line.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,11 @@ inline constexpr int max_nesting = 8192;
 [[noreturn, gnu::cold]] void fail_left_over(Subject subject, std::uint64_t left);
 [[noreturn, gnu::cold]] void fail_version(Subject subject, unsigned stored, unsigned known);
 [[noreturn, gnu::cold]] void fail_nesting(Subject subject, bool unpacking);
-[[noreturn, gnu::cold]] void fail_sliced(Subject subject, const std::type_info& pointed_to,
+[[noreturn, gnu::cold]] void fail_sliced(Subject subject, const std::type_info& base,
                                          const std::type_info& actual);
+
+// These are for what a program may have got away with, and print once.
+[[gnu::cold]] void warn_sliced(const std::type_info& base, const std::type_info& actual);
+[[gnu::cold]] void warn_left_over(const std::type_info& type);
 
 }  // namespace amulet::detail

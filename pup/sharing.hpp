@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <typeinfo>
 #include <utility>
 
@@ -27,6 +28,11 @@ void delete_sharing(Sharing* sharing) noexcept;
 /// Numbers objects from 1 in the order they are met. Also says whether this one is new.
 std::pair<std::uint64_t, bool> number_object(Sharing& sharing, const void* address,
                                              const std::type_info& type);
+
+/// Warns if `pointer` shares its owner with an earlier pointer to something else, as each would be
+/// unpacked with an object of its own.
+void note_owner(Sharing& sharing, const std::shared_ptr<const void>& pointer,
+                const std::type_info& type);
 
 /// Takes ownership of `object`, which gets the next number, from 1.
 void keep(Sharing& sharing, Kept* object);

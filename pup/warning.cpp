@@ -1,27 +1,27 @@
-// Remembers the warnings that have been printed.
+// Writes to stderr, and remembers the warnings that have been printed.
 #include "amulet/pup/warning.hpp"
 
 #include <cstdio>
-#include <exception>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <string>
 
 namespace amulet::detail {
 
+void complain(std::string_view text) noexcept {
+  std::fputs(("amulet: " + std::string(text) + '\n').c_str(), stderr);
+}
+
 void warn_once(std::string_view text) noexcept {
   struct Printed {
     std::mutex mutex;
-    std::set<std::string> lines;
+    std::set<std::string> texts;
   };
-  try {
-    static Printed& printed = *new Printed;  // Never destroyed: a global's destructor may warn.
-    const std::scoped_lock lock(printed.mutex);
-    const auto [line, is_new] = printed.lines.insert("amulet: warning: " + std::string(text) + '\n');
-    if (is_new) std::fputs(line->c_str(), stderr);
-  } catch (const std::exception&) {
-    std::fputs("amulet: warning: no memory was left for the text of a warning\n", stderr);
-  }
+  // Never destroyed, as a global's destructor may warn.
+  static Printed& printed = *std::make_unique<Printed>().release();
+  const std::scoped_lock lock(printed.mutex);
+  if (printed.texts.emplace(text).second) complain("warning: " + std::string(text));
 }
 
 }  // namespace amulet::detail

@@ -3,11 +3,14 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <mutex>
 #include <set>
 #include <system_error>
 
 #include "amulet/comlib/internal/configuration.hpp"
 #include "amulet/comlib/internal/exchange.hpp"
+#include "amulet/comlib/internal/rounds.hpp"
+#include "amulet/pup/warning.hpp"
 #include "amulet/runtime/control/shutdown.hpp"
 #include "amulet/runtime/scheduler/spelling.hpp"
 
@@ -77,8 +80,8 @@ class ComlibExtension final : public Extension {
     for (const Directive& directive : configuration_.directives()) {
       const Written& name = directive.name;
       if (used.contains(name.text)) continue;
-      fmt::print(stderr, "amulet: warning: {}: nothing used the strategy \"{}\"{}\n", name.where,
-                 name.text, did_you_mean(name.text, {used.begin(), used.end()}));
+      complain(fmt::format("warning: {}: nothing used the strategy \"{}\"{}", name.where, name.text,
+                           did_you_mean(name.text, {used.begin(), used.end()})));
     }
   }
 
@@ -91,6 +94,10 @@ class ComlibExtension final : public Extension {
 
 }  // namespace
 
-std::unique_ptr<Extension> make_comlib_extension() { return std::make_unique<ComlibExtension>(); }
+std::unique_ptr<Extension> make_comlib_extension() {
+  static std::once_flag registered;
+  std::call_once(registered, &register_saved_rounds);
+  return std::make_unique<ComlibExtension>();
+}
 
 }  // namespace amulet::detail

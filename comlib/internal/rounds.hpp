@@ -106,4 +106,7 @@ class Rounds final : Deferred, Alarm {
       counting_;  ///< While the alarm is set, which would not hold off quiescence.
 };
 
+/// Has checkpoints keep the state of rounds.
+void register_saved_rounds();
+
 }  // namespace amulet::detail

@@ -161,14 +161,16 @@ void resume_waits(Pe& pe, int /*old_pe*/, Bytes packed) {
   for (SavedRoundMessage& message : saved.messages) resume_round_message(pe, message);
 }
 
-const bool ends_are_saved = register_saved_layer(
-    {.name = "rounds", .save = &save_ends, .resume = &keep_ends, .go_on = &resume_ends});
-
-const bool waits_are_saved = register_saved_layer(
-    {.name = "round_waits",
-     .save = &save_waits,
-     .resume = &resume_waits,
-     .saves_held = [](const Message& held) { return round_fields_of(held).has_value(); }});
-
 }  // namespace
+
+void register_saved_rounds() {
+  register_saved_layer(
+      {.name = "rounds", .save = &save_ends, .resume = &keep_ends, .go_on = &resume_ends});
+  register_saved_layer(
+      {.name = "round_waits",
+       .save = &save_waits,
+       .resume = &resume_waits,
+       .saves_held = [](const Message& held) { return round_fields_of(held).has_value(); }});
+}
+
 }  // namespace amulet::detail

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "amulet/comlib/strategies.hpp"
+#include "amulet/runtime/machine/quiet_floats.hpp"
 
 namespace amulet::comlib {
 namespace {
@@ -143,6 +144,7 @@ class AutoStrategy final : public Strategy {
   }
 
   Candidate* choose(Link& link, std::vector<Candidate>& list, const Workload& work) {
+    const detail::QuietFloats quiet;
     Candidate* best = &*std::ranges::min_element(
         list, {}, [&](const Candidate& candidate) { return candidate.seconds(work); });
     if (std::exchange(explained_, best) != best) {

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <memory>
 #include "amulet/runtime/api/signature.hpp"
 #include "amulet/runtime/collectives/target.hpp"
 #include "amulet/runtime/messages/reply.hpp"
@@ -19,6 +20,9 @@ class Callback {
  public:
   Callback() = default;
   explicit Callback(detail::Target target) : target_(std::move(target)) {}
+  /// A move copies, so that the source still names its own object.
+  Callback(const Callback&) = default;
+  Callback& operator=(const Callback&) = default;
 
   /// Sends a message, and so returns before the target runs.
   template <class... Values>
@@ -47,6 +51,19 @@ Callback<Wire<P>...> callback_for(Types<P...> /*parameters*/, Target target) {
   return Callback<Wire<P>...>(std::move(target));
 }
 
+/// Lets a message find a promise's state, if that still lives. Only a misuse makes the pointer.
+struct PromiseLink {
+  ~PromiseLink() {
+    if (state) *state = nullptr;
+  }
+
+  std::shared_ptr<FutureBase*> state;
+};
+
+/// If `state` belongs to another PE of the caller's job, has that PE fail it, and returns true.
+bool fail_on_owner(FutureBase& state, PromiseLink& link);
+[[noreturn]] void reject_moved_promise();
+
 }  // namespace detail
 
 /// Gets its value once, from `set_value` or from its callback. It stays on the PE that made it, and
@@ -54,14 +71,15 @@ Callback<Wire<P>...> callback_for(Types<P...> /*parameters*/, Target target) {
 template <class T = void>
 class Promise {
  public:
-  Promise() : state_(new detail::RemoteState<T>("a Promise")) {}
+  Promise() : state_(new State) {}
   Promise(Promise&&) noexcept = default;
   Promise& operator=(Promise&&) noexcept = default;
 
-  Future<T> future() const { return Future<T>(state_.get()); }
+  Future<T> future() const { return Future<T>(&own_state()); }
 
   auto callback() {
-    if (!reply_) reply_ = detail::expect_reply(*state_);
+    State& state = own_state();
+    if (!reply_) reply_ = detail::expect_reply(state);
     const detail::Target target{.kind = detail::Target::Kind::promise, .promise = reply_};
     if constexpr (std::is_void_v<T>) {
       return Callback<>(target);
@@ -70,16 +88,34 @@ class Promise {
     }
   }
 
-  /// The awaiter resumes after the calling method has returned or suspended.
+  /// The awaiter resumes after the calling method has returned or suspended. A call on another PE
+  /// of the job gives the awaiter an Error in place of the value.
   template <class... Value>
     requires(sizeof...(Value) == (std::is_void_v<T> ? 0 : 1))
   void set_value(Value&&... value) {
-    state_->set(std::forward<Value>(value)...);
+    if (state_ && state_->owner() != detail::current_pe_serial &&
+        detail::fail_on_owner(*state_, state_->link)) {
+      return;
+    }
+    (detail::expect_unsliced<T>({&typeid(T)}, value), ...);
+    own_state().set(std::forward<Value>(value)...);
     if (reply_) detail::forget_reply(reply_);
   }
 
  private:
-  detail::Ref<detail::FutureState<T>> state_;
+  struct State final : detail::RemoteState<T> {
+    State() : detail::RemoteState<T>("a Promise") {}
+
+    detail::PromiseLink link;
+  };
+
+  State& own_state() const {
+    if (!state_) detail::reject_moved_promise();
+    state_->expect_owner("Promise");
+    return *state_;
+  }
+
+  detail::Ref<State> state_;
   detail::Reply reply_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "amulet/pup/warning.hpp"
 #include "amulet/runtime/api/job.hpp"
 #include "amulet/runtime/control/quiescence.hpp"
 
@@ -23,13 +24,12 @@ void EmbeddedJob::end() {
   // The other ranks may not be unwinding, and to wait for them would hide the exception.
   if (std::uncaught_exceptions() > exceptions_at_start_ &&
       job_->machine().topology().num_processes() > 1) {
-    fmt::print(stderr,
-               "amulet: an exception is leaving the scope of a Runtime, which is abandoned\n");
+    complain("an exception is leaving the scope of a Runtime, which is abandoned");
     static_cast<void>(job_.release());
     return;
   }
   const Outcome outcome = std::exchange(job_, nullptr)->finish({});
-  if (!outcome.error.empty()) fmt::print(stderr, "amulet: {}\n", outcome.error);
+  if (!outcome.error.empty()) complain(outcome.error);
 }
 
 void EmbeddedJob::run(const std::function<void()>& start) {

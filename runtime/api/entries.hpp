@@ -37,14 +37,30 @@ template <class T, auto M, class Outlet, class... P>
     const Body source = kViews ? copy.view() : body;
     BodyReader reader(source, true);
     const Outlet outlet = read_outlet(reader);
-    auto* activity = new MethodActivity<typename Returned::value_type, FrameArguments, Outlet>(
-        [&] { return FrameArguments{std::move(copy), read_all(reader, parameters)}; }, outlet);
+    MethodActivity<typename Returned::value_type, FrameArguments, Outlet>* activity = nullptr;
+    try {
+      activity = new std::remove_pointer_t<decltype(activity)>(
+          [&] { return FrameArguments{std::move(copy), read_all(reader, parameters)}; }, outlet);
+    } catch (...) {
+      return outlet.fail();
+    }
     activity->run(std::apply(invoke, activity->arguments.values));
   } else {
     BodyReader reader(body, true);
     const Outlet outlet = read_outlet(reader);
-    auto values = read_all(reader, parameters);
-    outlet([&]() -> decltype(auto) { return std::apply(invoke, values); });
+    const auto run = [&]() __attribute__((always_inline)) {
+      auto values = read_all(reader, parameters);
+      outlet([&]() -> decltype(auto) { return std::apply(invoke, values); });
+    };
+    if constexpr (std::is_same_v<Outlet, Nowhere>) {
+      run();
+    } else {
+      try {
+        run();
+      } catch (...) {
+        outlet.fail();
+      }
+    }
   }
 }
 

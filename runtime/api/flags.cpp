@@ -8,6 +8,7 @@
 
 #include "amulet/pup/error.hpp"
 #include "amulet/runtime/api/settings.hpp"
+#include "amulet/runtime/machine/quiet_floats.hpp"
 #include "amulet/runtime/scheduler/spelling.hpp"
 
 namespace amulet {
@@ -77,6 +78,7 @@ std::pair<std::string_view, std::optional<std::string_view>> split_flag(std::str
 }  // namespace
 
 Settings parse_flags(const std::vector<std::string>& words) {
+  const QuietFloats quiet;
   Settings settings;
   settings.extensions = make_extensions();
   std::vector<Flag> flags = own_flags(settings);

@@ -1,6 +1,8 @@
 // Builds a process's PEs, and runs them.
 #include "amulet/runtime/api/job.hpp"
 
+#include "amulet/runtime/machine/quiet_floats.hpp"
+#include "amulet/runtime/machine/threads.hpp"
 #include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/objects/migration.hpp"
@@ -19,13 +21,15 @@ void main(Pe& pe, const Message& message) {
 
 /// The calling thread is a PE for this long, and then none.
 struct Visiting {
-  explicit Visiting(Pe* pe) { current_pe = pe; }
-  ~Visiting() { current_pe = nullptr; }
+  explicit Visiting(Pe* pe) { set_current_pe(pe); }
+  ~Visiting() { set_current_pe(nullptr); }
 };
 
 }  // namespace
 
-Job::Job(Settings settings) : settings_(std::move(settings)) {
+Job::Job(Settings settings)
+    : settings_(std::move(settings)), watchdog_(settings_.scheduler.if_stuck) {
+  const QuietFloats quiet;
   if (current_pe != nullptr) throw Error("a job cannot be started from inside another");
   settings_.machine.digest = handlers_digest();
   machine_ = Machine::start(settings_.machine);
@@ -34,13 +38,16 @@ Job::Job(Settings settings) : settings_(std::move(settings)) {
   settings_.scheduler.bundles_expected =
       topology.num_processes() > 1 && (settings_.machine.mpi_only || topology.num_hosts() > 1);
   for (const auto& extension : settings_.extensions) extension->prepare(*machine_);
+  const UsedIds used = UsedIds::agree(*machine_);
+  const PeSerials serials(machine_->first_pe(), machine_->local_pes());
   for (int i = 0; i < machine_->local_pes(); ++i) {
     const int rank = machine_->first_pe() + i;
     if (i % topology.pes_per_process() == 0) {
-      processes_.emplace_back(topology, settings_.scheduler, simulated);
+      processes_.push_back({topology, settings_.scheduler, simulated, serials, watchdog_});
     }
     equip(*pes_.emplace_back(
-        std::make_unique<Pe>(rank, processes_.back(), machine_->transport(rank))));
+              std::make_unique<Pe>(rank, processes_.back(), machine_->transport(rank))),
+          used);
   }
 }
 
@@ -49,9 +56,10 @@ Job::~Job() {
   while (!pes_.empty()) pes_.pop_back();
 }
 
-void Job::equip(Pe& pe) const {
+void Job::equip(Pe& pe, const UsedIds& used) const {
   const Visiting visiting(&pe);
   pe.add_service<Collections>(settings_.objects);
+  used.apply_to(pe);
   if (settings_.scheduler.chaos) pe.add_service<ForcedMigrations>();
   if (settings_.log_messages) pe.add_service<MessageLog>();
   for (const auto& extension : settings_.extensions) extension->equip(pe);
@@ -68,11 +76,15 @@ std::optional<Outcome> Job::run(Start where, const std::function<void()>& start)
                                .target = reinterpret_cast<std::uintptr_t>(&start)});
   }
   const Visiting visiting(pes_.front().get());
+  const SignalStack signal_stack;
   machine_->run(workers);
+  printed_error_ = watchdog_.stop();
+  for (const std::unique_ptr<Pe>& pe : pes_) UsedIds::note(*pe);
   return pes_.front()->service<Shutdown>().outcome();
 }
 
 Outcome Job::finish(Outcome outcome) {
+  const QuietFloats quiet;
   for (const auto& extension : settings_.extensions) {
     try {
       extension->finish(*machine_, pes_, outcome);

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "amulet/runtime/api/settings.hpp"
+#include "amulet/runtime/api/used_ids.hpp"
+#include "amulet/runtime/control/crash.hpp"
 #include "amulet/runtime/control/shutdown.hpp"
 
 namespace amulet::detail {
@@ -29,13 +31,20 @@ class Job {
   /// Both of the above, for a whole program.
   Outcome run_to_end(const std::function<void()>& start);
 
+  /// The job's error, if it took so long to end that the error was printed meanwhile.
+  const std::string& printed_error() const { return printed_error_; }
+
   Machine& machine() const { return *machine_; }
   bool is_first_process() const { return machine_->first_pe() == 0; }
 
  private:
-  void equip(Pe& pe) const;
+  void equip(Pe& pe, const UsedIds& used) const;
 
+  HandlerNumbering handlers_;
+  CrashReports crash_reports_;  ///< Before MPI starts, which would add handlers of its own.
   Settings settings_;
+  Watchdog watchdog_;
+  std::string printed_error_;
   std::unique_ptr<Machine> machine_;
   std::deque<Process> processes_;  ///< More than one only when simulated.
   std::vector<std::unique_ptr<Pe>> pes_;

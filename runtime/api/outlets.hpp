@@ -10,11 +10,13 @@
 
 namespace amulet::detail {
 
-// Each is called with a function that returns the result or throws.
+// Each is called with a function that returns the result or throws. `fail` is for the exception
+// that is being handled, when the arguments cannot be unpacked.
 
 /// Nobody waits, so an exception ends the job.
 struct Nowhere {
   void operator()(const auto& produce) const { static_cast<void>(produce()); }
+  [[noreturn]] static void fail() { throw; }
 };
 
 template <class Result>
@@ -28,9 +30,10 @@ struct ToCaller {
         answer(stage<Result>(produce()));
       }
     } catch (...) {
-      reply.reject(explain_thrown());
+      fail();
     }
   }
+  void fail() const { reply.reject(explain_thrown()); }
 
   /// A flat result is its own packed form, so one whose turn would come next anyway needs no
   /// message.
@@ -75,7 +78,7 @@ class MethodActivity final : public TaskActivity<R> {
  public:
   /// `keep` builds the arguments in place.
   MethodActivity(const auto& keep, const Outlet& outlet) : arguments(keep()), outlet_(outlet) {}
-  ~MethodActivity() override { this->drop_frame(); }
+  ~MethodActivity() override { this->drop_frames(); }
 
   FrameArguments arguments;
 

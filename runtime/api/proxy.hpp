@@ -18,6 +18,14 @@ class Proxy {
  public:
   Proxy() = default;
   explicit Proxy(detail::Address address) : address_(std::move(address)) {}
+  Proxy(const Proxy&) = default;
+  Proxy& operator=(const Proxy&) = default;
+  /// The source is left empty if it loses its key, so that it cannot come to name another object.
+  Proxy(Proxy&& other) noexcept : address_(other.take_address()) {}
+  Proxy& operator=(Proxy&& other) noexcept {
+    address_ = other.take_address();
+    return *this;
+  }
   /// A proxy converts to one of a base class, as a pointer does.
   template <class Derived>
     requires(!std::same_as<Derived, T> && std::derived_from<Derived, T>)
@@ -88,6 +96,11 @@ class Proxy {
  private:
   template <class>
   friend class Proxy;
+
+  [[gnu::always_inline]] detail::Address take_address() {
+    if (address_.key.is_number()) return address_;
+    return {std::exchange(address_.collection, 0), std::move(address_.key), address_.handling};
+  }
 
   std::tuple<const std::uint64_t&, const detail::Key&> object() const {
     return {address_.collection, address_.key};

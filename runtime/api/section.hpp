@@ -16,6 +16,9 @@ class KeyList {
  public:
   KeyList();
   explicit KeyList(std::vector<Key> keys);
+  /// A move copies, so that the source stays usable.
+  KeyList(const KeyList&) = default;
+  KeyList& operator=(const KeyList&) = default;
 
   const std::shared_ptr<const std::vector<Key>>& shared() const { return keys_; }
   const std::vector<Key>& keys() const { return *keys_; }

@@ -4,34 +4,43 @@
 #include <cstdint>
 #include <utility>
 
+#include <atomic>
 #include "amulet/runtime/api/element.hpp"
 
 namespace amulet {
 namespace detail {
 
-/// The calling PE's process's table of shared values. Null withdraws one.
-void publish_shared(std::uint64_t id, const void* value);
-/// Throws if there is none.
-const void* find_shared(std::uint64_t id);
+/// Where handles find one copy. Slots are used again but never freed, so that a handle can always
+/// look whether its slot still has its id.
+struct SharedSlot {
+  std::atomic<std::uint64_t> id = 0;
+  const void* value = nullptr;
+};
+
+/// Enters the copy of the calling PE's process, until `withdraw_shared`.
+SharedSlot& publish_shared(std::uint64_t id, const void* value);
+void withdraw_shared(SharedSlot& slot);
+/// Any thread may call it. Throws if there is no copy.
+const SharedSlot& find_shared(std::uint64_t id);
 
 template <class T>
 class SharedCopy : public NodeBranch<SharedCopy<T>>, public Replicated {
  public:
   SharedCopy() : SharedCopy(Access::make<T>()) {}
-  explicit SharedCopy(T value) : value_(std::move(value)) { publish_shared(id(), &value_); }
-  ~SharedCopy() { publish_shared(id(), nullptr); }
+  explicit SharedCopy(T value)
+      : value_(std::move(value)), slot_(publish_shared(state_of(*this).identity().id, &value_)) {}
+  ~SharedCopy() { withdraw_shared(slot_); }
 
   void pup(auto& p) { p | value_; }
 
  private:
-  std::uint64_t id() const { return state_of(*this).identity().id; }
-
   T value_;
+  SharedSlot& slot_;
 };
 
 }  // namespace detail
 
-/// A handle that pups as a few bytes. Any PE may read through it, until `destroy`.
+/// A handle that pups as a few bytes. Any thread may read through it, until `destroy`.
 template <class T>
 class Shared {
  public:
@@ -42,21 +51,21 @@ class Shared {
   const T* operator->() const { return get(); }
   const T* get() const {
     // Threads may race here, if this handle is itself part of a shared value.
-    const void* value = __atomic_load_n(&value_, __ATOMIC_ACQUIRE);
-    if (value == nullptr) {
-      value = detail::find_shared(id_);
-      __atomic_store_n(&value_, value, __ATOMIC_RELEASE);
+    const detail::SharedSlot* slot = cached();
+    if (slot == nullptr || slot->id.load(std::memory_order_acquire) != id_) [[unlikely]] {
+      slot = &detail::find_shared(id_);
+      __atomic_store_n(&slot_, slot, __ATOMIC_RELEASE);
     }
-    return static_cast<const T*>(value);
+    return static_cast<const T*>(slot->value);
   }
 
   /// Frees every copy. Without this, they last as long as the job.
   Future<void> destroy() const { return detail::destroy_collection(id_); }
 
-  Shared(const Shared& other) : id_(other.id_), value_(other.cached()) {}
+  Shared(const Shared& other) : id_(other.id_), slot_(other.cached()) {}
   Shared& operator=(const Shared& other) {  // NOLINT(*-self-assignment): it is harmless.
     id_ = other.id_;
-    value_ = other.cached();
+    slot_ = other.cached();
     return *this;
   }
 
@@ -65,14 +74,14 @@ class Shared {
 
   void pup(auto& p) {
     p | id_;
-    if (p.unpacking()) value_ = nullptr;
+    if (p.unpacking()) slot_ = nullptr;
   }
 
  private:
-  const void* cached() const { return __atomic_load_n(&value_, __ATOMIC_ACQUIRE); }
+  const detail::SharedSlot* cached() const { return __atomic_load_n(&slot_, __ATOMIC_ACQUIRE); }
 
   std::uint64_t id_ = 0;
-  mutable const void* value_ = nullptr;
+  mutable const detail::SharedSlot* slot_ = nullptr;
 };
 
 /// Ready when every process has its copy.

@@ -92,10 +92,7 @@ class BalancingExtension final : public Extension {
 
 }  // namespace
 
-bool require_measuring(Measuring what) {
-  measuring_required = std::max(measuring_required, what);
-  return true;
-}
+void require_measuring(Measuring what) { measuring_required = std::max(measuring_required, what); }
 
 std::unique_ptr<Extension> make_balancing() { return std::make_unique<BalancingExtension>(); }
 

@@ -24,13 +24,13 @@ namespace detail {
 
 enum class Measuring : std::uint8_t { nothing, time, time_and_traffic };
 
-bool require_measuring(Measuring what);
+void require_measuring(Measuring what);
 /// Naming one makes every job of the program measure that much from its start.
 template <Measuring What>
-inline const bool program_measures = require_measuring(What);
+inline constexpr const auto& program_measures = at_load<&require_measuring, What>;
 
 std::unique_ptr<Extension> make_balancing();
-inline const bool has_balancing = register_extension(&make_balancing);
+inline constexpr const auto& has_balancing = at_load<&register_extension, &make_balancing>;
 
 Future<BalanceReport> start_balancing();
 Future<BalanceReport> start_balancing(BalancerKind kind);

@@ -3,11 +3,13 @@
 
 #include "amulet/runtime/balance/layout.hpp"
 #include "amulet/runtime/balance/plan.hpp"
+#include "amulet/runtime/machine/quiet_floats.hpp"
 #include "amulet/runtime/machine/random.hpp"
 
 namespace amulet {
 
 double imbalance(const Loads& loads, const std::vector<Move>& moves) {
+  const detail::QuietFloats quiet;
   detail::check_moves(loads, moves);
   detail::Layout layout(loads);
   for (const Move& move : moves) layout.move(move.object, move.pe);
@@ -15,6 +17,7 @@ double imbalance(const Loads& loads, const std::vector<Move>& moves) {
 }
 
 std::vector<Move> detail::run_balancer(BalancerKind kind, const Loads& loads) {
+  const QuietFloats quiet;
   Layout layout(loads);
   const auto move_each = [&](auto destination) {
     for (std::size_t i = 0; i < loads.objects.size(); ++i) {

@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
 
 #include "amulet/runtime/control/pe_tree.hpp"
 #include "amulet/runtime/control/runtime_task.hpp"
+#include "amulet/runtime/machine/quiet_floats.hpp"
 #include "amulet/runtime/objects/migration.hpp"
 #include "amulet/runtime/scheduler/figures.hpp"
 
@@ -105,6 +107,7 @@ Task<> Balancing::coordinate(std::uint64_t serial) {
       .balancer = balancer.name};
   const SurveyTotals found = co_await sweep<&Balancing::survey>("balance", {chosen}, step_mode);
 
+  std::optional<QuietFloats> quiet(std::in_place);
   std::vector<GroupTotal> totals;
   for (const auto& [group, total] : found.by_group) totals.push_back(total);
   const double ideal = ideal_time(totals);
@@ -117,11 +120,13 @@ Task<> Balancing::coordinate(std::uint64_t serial) {
   for (int group = 0; group < std::ssize(quotas); ++group) {
     tell<&Balancing::set_quota>(leader_of(group), {quotas[group]});
   }
+  quiet.reset();
   co_await groups.future;
 
   const BalancingSummary all = co_await sweep<&Balancing::sum_up>("balance", {}, step_mode);
   tell<&Balancing::end_turn>(0);
 
+  quiet.emplace();
   const auto over_ideal = [&](double time) { return ideal > 0 ? std::max(time / ideal, 1.0) : 1; };
   if (request.error) {
     request.result->fail(request.error);
@@ -135,6 +140,7 @@ Task<> Balancing::coordinate(std::uint64_t serial) {
 SurveyTotals Balancing::survey(BalancingParameters given) {
   invariant(!state_.parameters && given.serial == last_serial_ + 1,
             "every PE takes part in every balancing, one at a time");
+  const QuietFloats quiet;
   state_.parameters = std::move(given);
   meter.due = Duration::max();
   PeLoad loads = meter.survey(parameters().periodic, parameters().with_traffic);
@@ -171,6 +177,7 @@ void Balancing::add_imports(const std::vector<SiteLoad>& batch) {
 /// A leader's loads, quota and imports come in any order. It exports once it has the first two.
 void Balancing::plan_if_ready() {
   if (!state_.quota) return;
+  const QuietFloats quiet;
   const GroupQuota& quota = *state_.quota;
   if (!state_.plan) {
     const int size = parameters().group_size;
@@ -246,6 +253,7 @@ void Balancing::credit(double load, const Reply& done) {
 
 BalancingSummary Balancing::sum_up() {
   invariant(!state_.plan, "every leader has ordered its moves before the sum-up");
+  const QuietFloats quiet;
   BalancingSummary own = state_.summary;
   own.longest_after = std::max(state_.load_after, 0.0) / state_.speed;
   if (auto& figures = pe_.service<Figures>(); figures.wanted) {

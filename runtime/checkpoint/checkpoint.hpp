@@ -19,12 +19,17 @@ Task<> save_job(std::string path, const std::type_info& type, const void* state,
 Task<bool> restore_job(const std::type_info& type, void* state, UnpackState unpack);
 
 std::unique_ptr<Extension> make_restart_extension();
-inline const bool restart_registered = register_extension(&make_restart_extension);
+inline constexpr const auto& restart_registered =
+    at_load<&register_extension, &make_restart_extension>;
 
 /// Notes, before main() runs, that the program calls `checkpoint` somewhere.
-bool note_checkpointing();
+void note_checkpointing();
 template <class State>
-inline const bool checkpointing_noted = note_checkpointing();
+void note_checkpointing_of() {
+  note_checkpointing();
+}
+template <class State>
+inline constexpr const auto& checkpointing_noted = at_load<&note_checkpointing_of<State>>;
 
 }  // namespace detail
 

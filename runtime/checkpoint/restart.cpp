@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -78,11 +79,8 @@ class RestartExtension final : public Extension {
     restart.stage = Restart::Stage::due;
     restart.folder = folder_;
     restart.id = found_.id;
-    restart.restarts = found_.counters.restarts + 1;
-    set_restart_count(pe, restart.restarts);
-    auto& all = *pe.collections;
-    all.inherit(found_.counters.collections);
-    all.spawned = (found_.counters.chares + pe.num_pes - 1) / pe.num_pes;
+    begin_run(pe, std::max(run_number(pe), found_.counters.restarts + 1), true);
+    pe.collections->inherit(found_.counters.collections, found_.counters.chares, true);
   }
 
   void finish(Machine& /*machine*/, std::span<const std::unique_ptr<Pe>> pes,
@@ -109,7 +107,7 @@ class RestartExtension final : public Extension {
 
 bool stop_requested() { return signalled; }
 
-bool note_checkpointing() { return program_checkpoints = true; }
+void note_checkpointing() { program_checkpoints = true; }
 
 std::unique_ptr<Extension> make_restart_extension() { return std::make_unique<RestartExtension>(); }
 

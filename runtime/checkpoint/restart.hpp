@@ -26,7 +26,6 @@ struct Restart final : Service {
   Stage stage = Stage::fresh;
   std::string folder;    ///< As +restart gave it.
   std::uint64_t id = 0;  ///< Of the checkpoint that was there when the job started.
-  std::uint32_t restarts = 0;
 };
 
 }  // namespace amulet::detail

@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <functional>
+
 #include "amulet/runtime/checkpoint/translation.hpp"
 #include "amulet/runtime/objects/object_builder.hpp"
 
@@ -14,7 +16,6 @@ constexpr std::uint64_t kOldBranch = std::uint64_t{1} << 32;
 
 Object& make_blank(Collection& collection, const Key& key, std::uint64_t next_round) {
   if (!collection.type.can_travel()) throw Error("its class has no pup");
-  if (collection.find(key) != nullptr) throw Error("it was inserted during the restore");
   ObjectBuilder builder(collection, key, {.contributions = {.next = next_round}}, nullptr);
   collection.type.blank(builder.next());
   builder.next();
@@ -27,7 +28,9 @@ Object& make_blank(Collection& collection, const Key& key, std::uint64_t next_ro
 
 void unpack_inboxes(const Object& object, std::uint32_t count, Unpacker& record) {
   if (count == 0) return;
-  const std::vector<Attachment*> inboxes = inboxes_of(object);
+  std::vector<Attachment*> inboxes = inboxes_of(object);
+  // The first release did not save those of an earlier base class.
+  if (inboxes.size() > count) std::erase_if(inboxes, std::mem_fn(&Attachment::is_early));
   if (inboxes.size() != count) {
     throw Error(fmt::format("it had {} inboxes, with messages, and its class now has {}", count,
                             inboxes.size()));

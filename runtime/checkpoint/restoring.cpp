@@ -67,6 +67,7 @@ class Restoration final : public Service {
       if (collection.spec.root == pe_.rank) book_members(collection, record);
     }
     all_.end_inheritance();
+    all_.inserts_after_restore.emplace();
   }
 
   void read_indexes() {
@@ -108,6 +109,7 @@ class Restoration final : public Service {
       if (record.destroyed && all_.find(id)->spec.root == pe_.rank) destroy_collection(id);
     }
     for (const SavedLayer& layer : saved_layers()) layer.go_on(pe_);
+    std::exchange(all_.inserts_after_restore, std::nullopt)->release(pe_);
     pe_.service<Restart>().stage = Restart::Stage::done;
   }
 

@@ -25,7 +25,7 @@ struct SavedLayer {
   bool (*saves_held)(const Message&) = [](const Message& /*held*/) { return false; };
 };
 
-/// Call it before main() runs, to initialize a variable.
+/// Call it before the first job starts. It returns true, to initialize a variable.
 bool register_saved_layer(const SavedLayer& layer);
 const std::vector<SavedLayer>& saved_layers();
 

@@ -36,16 +36,16 @@ std::string_view noun_of(HandlerKind kind) {
   return kind == HandlerKind::operation ? "operation and type" : "";
 }
 
-using NamedHandlers = std::map<HandlerKind, std::multimap<std::string, const Handler*>>;
-
-NamedHandlers name_handlers() {
-  NamedHandlers named{
-      {HandlerKind::object_class, {}}, {HandlerKind::map, {}}, {HandlerKind::operation, {}}};
-  for (const Handler* handler : all_handlers()) {
-    if (named.contains(handler->kind)) named[handler->kind].emplace(stored_name(*handler), handler);
+/// The handlers that checkpoints store by name.
+struct NamedHandlers final : Service {
+  explicit NamedHandlers(Pe& /*pe*/) {
+    for (const Handler* each : all_handlers()) {
+      if (!noun_of(each->kind).empty()) by_kind[each->kind].emplace(stored_name(*each), each);
+    }
   }
-  return named;
-}
+
+  std::map<HandlerKind, std::multimap<std::string, const Handler*>> by_kind;
+};
 
 SharedBytes copy_of(const stored::Octets& octets) {
   if (octets.empty()) return {};
@@ -76,8 +76,7 @@ std::string stored_name(const Handler& handler) {
 }
 
 const Handler& handler_named(HandlerKind kind, const std::string& name) {
-  static const auto all = name_handlers();
-  const auto& named = all.at(kind);
+  const auto& named = this_pe().service<NamedHandlers>().by_kind[kind];
   const std::string_view noun = noun_of(kind);
   if (named.count(name) == 1) return *named.find(name)->second;
   if (named.contains(name)) {
@@ -168,6 +167,8 @@ std::vector<Attachment*> inboxes_of(const Object& object) {
     if (dynamic_cast<InboxBase*>(each) != nullptr) inboxes.push_back(each);
   }
   std::ranges::reverse(inboxes);
+  // Those of an earlier base class come last.
+  std::ranges::rotate(inboxes, std::ranges::find_if_not(inboxes, &Attachment::is_early));
   return inboxes;
 }
 

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "amulet/runtime/messages/post.hpp"
+#include "amulet/runtime/objects/strategy_layer.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -39,8 +40,8 @@ Collectives::Collectives(Collection& collection, std::uint64_t members)
 
 void Collectives::submit(Request request, OwnedBody arguments, Hold sender) {
   Pe& pe = collection_.pe;
-  request.origin = pe.rank;
   if (broadcasts.being_destroyed()) return refuse(request);
+  request.origin = pe.rank;
   if (request.kind != Request::Kind::insert) {
     broadcasts.note_own(std::move(sender), arguments.view().size(), request.receipt);
   }
@@ -115,9 +116,14 @@ void Collectives::retire_destroyed() {
 }
 
 void Collectives::refuse(const Request& request) {
-  const std::string error = fmt::format("{} cannot run: its array or group has been destroyed",
-                                        handler_with_id(request.handler).name());
-  if (!request.reply) throw Error(error);
+  Pe& pe = this_pe();
+  const Handler& handler = handler_with_id(request.handler);
+  const std::string error =
+      fmt::format("{} cannot run: its array or group has been destroyed", handler.name());
+  // Once it is submitted, its origin's Broadcasts holds the receipt.
+  if (request.origin == Request::kUnsubmitted) redeem(pe, request.receipt, 1);
+  if (!request.reply && pe.scheduler.context().method != nullptr) throw Error(error);
+  if (!request.reply) return warn_of_dropped(handler);
   for (std::size_t i = 0; i < std::max<std::size_t>(request.keys.size(), 1); ++i) {
     request.reply.reject(error);
   }

@@ -18,6 +18,7 @@ class Collectives final : public Membership {
   /// A broadcast, or an insert from outside the collection.
   struct Request {
     enum class Kind : std::uint8_t { broadcast, destroy_collection, insert };
+    static constexpr int kUnsubmitted = -1;
 
     Kind kind = Kind::broadcast;
     HandlerId handler = 0;  ///< The method or the constructor.
@@ -25,7 +26,7 @@ class Collectives final : public Membership {
     Reply reply{};
     std::vector<Key> keys{};
     int pe = Insertion::kAnyPe;
-    int origin = 0;
+    int origin = kUnsubmitted;
     std::uint64_t serial = 0;  ///< Among its origin's requests.
     Route route{};
     Receipt receipt{};
@@ -39,7 +40,8 @@ class Collectives final : public Membership {
   void receive(Request request, OwnedBody arguments);
   /// A member's child starts at that member's next rounds, and is booked with its next payments.
   void insert_children(Object& parent, Request request, const Body& arguments);
-  /// Tells whoever waits for `request` that its collection is gone.
+  /// Tells whoever waits for `request` that its collection is gone. If nobody does, it throws
+  /// to a caller who is still there, and else warns.
   static void refuse(const Request& request);
 
   /// At the root: has every PE forget a destroyed collection, once nothing of it is under way.

@@ -55,10 +55,19 @@ struct ReductionResult {
     pe.scheduler.invoke(*object, handler_with_id(fields.method), message.body);
   }
 
+  /// The root must hear of it, or it would keep its array for ever.
+  static void bounce(const Message& message, const std::string& /*reason*/) {
+    const Forwarding address = Forwarding::of(message);
+    const auto fields = unpack<Fields>(address.rest);
+    warn_of_dropped(handler_with_id(fields.method));
+    post<&result_arrived>(this_pe(), fields.root, {.target = fields.collection},
+                          Address{address.collection, address.key, {}});
+  }
+
   using Label = ReductionResult;
   static constexpr HandlerKind kind = HandlerKind::wrapper;
   static constexpr Handler::Run run = &deliver;
-  static constexpr Method table{};
+  static constexpr Method table{.bounce = &bounce};
 };
 
 }  // namespace
@@ -236,8 +245,8 @@ void Contributions::report(std::vector<std::string>& lines) const {
 
 Contribution::Contribution(Object& member, const Handler* kind, const Recipient& recipient)
     : member_(member),
-      gathered_(
-          &collectives_of(collection_of(member)).contributions.open(member, kind, recipient)) {}
+      gathered_(&collectives_of(callers_collection_of(member, "contribute or allreduce"))
+                     .contributions.open(member, kind, recipient)) {}
 
 void Contribution::pay(FutureBase* waiter) const {
   collectives_of(collection_of(member_)).contributions.pay(member_, waiter);

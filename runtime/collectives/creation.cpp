@@ -105,6 +105,8 @@ std::uint64_t create_collection(CollectionSpec spec, const Handler* constructor,
                                 const Body& arguments, int priority) {
   Pe& pe = this_pe();
   auto& all = *pe.collections;
+  if (spec.bound_to != 0) all.expect_of_this_job(spec.bound_to);
+  if (spec.class_key == 0) reject_late_handler();
   if (all.was_destroyed(spec.bound_to)) {
     throw Error("an array cannot be bound to one that has been destroyed");
   }

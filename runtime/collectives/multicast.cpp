@@ -157,11 +157,16 @@ void Visit::frames_ended() {
   visits_.end(this);
 }
 
+/// If nobody awaits the call, this throws to a caller who is still there, and else warns.
 void refuse(const Call& call, std::uint64_t members, const std::string& reason) {
-  const std::string error = handler_with_id(call.method).name() + " cannot run: " + reason;
-  if (!call.gatherer) throw Error(error);
-  redeem(this_pe(), call.receipt, members);
-  emit(call.gatherer, PartialResult{.count = members, .partial = {}, .error = error});
+  Pe& pe = this_pe();
+  const Handler& method = handler_with_id(call.method);
+  const std::string error = method.name() + " cannot run: " + reason;
+  redeem(pe, call.receipt, members);
+  if (call.gatherer)
+    return emit(call.gatherer, PartialResult{.count = members, .partial = {}, .error = error});
+  if (pe.scheduler.context().method != nullptr) throw Error(error);
+  warn_of_dropped(method);
 }
 
 /// A multicast on its way to one member that was not where the caller thought.
@@ -310,7 +315,7 @@ void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>>
   Pe& pe = this_pe();
   pe.scheduler.note_addressed(collection, *keys, arguments.view().size());
   Call call{.gatherer = {}, .method = method.id};
-  if (collection == 0) throw Error("this proxy is empty: it was never given a collection");
+  pe.collections->expect_of_this_job(collection);
   if (keys->empty()) {
     PartialResult nothing;
     if (reply) Payload(method, std::move(arguments)).answer(nothing, reply);

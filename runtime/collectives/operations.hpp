@@ -115,11 +115,24 @@ bool set_identity(const Op& op, V& value) {
   }
 }
 
+[[gnu::cold]] void warn_of_narrow_sum(const std::type_info& type);
+
+/// C++ adds bools and short integers as ints, and a reduction must then cut the sum down again.
+template <class V>
+V add_up(const V& a, const V& b) {
+  if constexpr (std::is_integral_v<V> && sizeof(V) < sizeof(int)) {
+    if (static_cast<V>(a + b) != a + b) {
+      [[maybe_unused]] static const bool warned = (warn_of_narrow_sum(typeid(V)), true);
+    }
+  }
+  return static_cast<V>(a + b);
+}
+
 struct Sum {
   template <Whole V>
     requires requires(V value) { value + value; }
   V operator()(const V& a, const V& b) const {
-    return static_cast<V>(a + b);
+    return detail::add_up(a, b);
   }
   template <class V>
   V identity() const {
@@ -146,10 +159,13 @@ struct Extreme {
     requires requires(V value) { value < value; }
   V operator()(const V& a, const V& b) const {
     // A NaN wins, whichever side it is on, so that the result does not depend on placement.
+    // It is never compared, as that would trap.
     if constexpr (std::floating_point<V>) {
-      if (__builtin_isnan(b)) return b;
+      if (__builtin_isunordered(a, b)) return __builtin_isnan(b) ? b : a;
+      return (Largest ? __builtin_isless(a, b) : __builtin_isless(b, a)) ? b : a;
+    } else {
+      return (Largest ? a < b : b < a) ? b : a;
     }
-    return (Largest ? a < b : b < a) ? b : a;
   }
 };
 
@@ -205,7 +221,7 @@ struct ExactSum {
   template <class V>
     requires std::is_arithmetic_v<V>
   V operator()(V a, V b) const {
-    return static_cast<V>(a + b);
+    return detail::add_up(a, b);
   }
   template <class V>
   V identity() const {

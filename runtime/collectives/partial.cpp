@@ -6,6 +6,7 @@
 #include <array>
 
 #include "amulet/pup/type_name.hpp"
+#include "amulet/pup/warning.hpp"
 #include "amulet/runtime/tasks/activity.hpp"
 
 namespace amulet::detail {
@@ -47,9 +48,33 @@ void reject_lengths(std::size_t left, std::size_t right) {
                           right));
 }
 
+void warn_of_narrow_sum(const std::type_info& type) {
+  warn_once(
+      fmt::format("a sum of {0} values does not fit in a {0}, which is also the result's type; "
+                  "to count or to add up, give int values",
+                  demangle(type.name())));
+}
+
 void reject_operation(const Handler* first, const Handler* second) {
   throw Error(fmt::format("members gave one round mismatched operations or types: {} and {}",
                           describe(first), describe(second)));
+}
+
+void PartialResult::read_value(HandlerId kind, Unpacker& unpacker) {
+  const Handler& operation = handler_with_id(kind);
+  const ReadPartial read = operation.as<ReadPartial>();
+  try {
+    partial = read(unpacker);
+    if (unpacker.remaining() == 0) return;
+    warn_once(fmt::format("a pup in {} unpacks less than it packs, so the rest is lost",
+                          describe(&operation)));
+  } catch (...) {
+    if (error.empty()) {
+      error = fmt::format("{} cannot be unpacked: {}", describe(&operation),
+                          explain(std::current_exception()));
+    }
+  }
+  unpacker.borrow(unpacker.remaining());
 }
 
 void PartialResult::merge(PartialResult& other) {
@@ -61,7 +86,7 @@ void PartialResult::merge(PartialResult& other) {
     return;
   }
   try {
-    if (&partial->kind != &other.partial->kind) {
+    if (partial->kind.key != other.partial->kind.key) {
       reject_operation(&partial->kind, &other.partial->kind);
     }
     partial->merge(*other.partial);

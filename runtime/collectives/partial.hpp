@@ -59,13 +59,13 @@ class Accumulator<ExactSum, V> {
     each_real(value_, [&](double real) { sums_.emplace_back().add(real); });
   }
 
-  void add(const ExactSum& op, V& value) {
-    combine(op, value_, value);
+  void add(const ExactSum& /*op*/, V& value) {
+    combine(IntegersOnly{}, value_, value);
     auto sum = sums_.begin();
     each_real(value, [&](double real) { (sum++)->add(real); });
   }
-  void merge(const ExactSum& op, Accumulator& other) {
-    combine(op, value_, other.value_);
+  void merge(const ExactSum& /*op*/, Accumulator& other) {
+    combine(IntegersOnly{}, value_, other.value_);
     for (std::size_t i = 0; i < sums_.size(); ++i) sums_[i].add(other.sums_[i]);
   }
   V take() {
@@ -78,6 +78,19 @@ class Accumulator<ExactSum, V> {
   void pup(auto& p) { p | value_ | sums_; }
 
  private:
+  /// A plain floating-point sum could overflow, and so trap, where the exact one does not.
+  struct IntegersOnly {
+    template <class Part>
+      requires std::is_arithmetic_v<Part>
+    Part operator()(Part a, [[maybe_unused]] Part b) const {
+      if constexpr (std::is_floating_point_v<Part>) {
+        return a;
+      } else {
+        return ExactSum{}(a, b);
+      }
+    }
+  };
+
   /// Apart from the visitor's type, so that the error comes once.
   template <class Part>
   static void check_part() {
@@ -148,7 +161,7 @@ struct PartialResult {
     const Handler& kind = handler_of<FoldEntry<Op, V>>;
     if (!partial) {
       partial = std::make_unique<Fold<Op, V>>(op, Accumulator<Op, V>(std::move(value)));
-    } else if (&partial->kind == &kind) {
+    } else if (partial->kind.key == kind.key) {
       static_cast<Fold<Op, V>&>(*partial).add(value);
     } else {
       reject_operation(&partial->kind, &kind);
@@ -158,7 +171,7 @@ struct PartialResult {
   /// An operation that throws counts as a failure.
   void merge(PartialResult& other);
 
-  /// Within one job only: it names the operation by id.
+  /// Within one job only: it names the operation by id. It must come last in its message.
   [[gnu::always_inline]] void pup(auto& p) {
     bool has_value = partial != nullptr;
     bool failed = !error.empty();
@@ -167,11 +180,14 @@ struct PartialResult {
     if (failed) p.aside([&](auto& copy) { copy | error; });
     if (!has_value) return;
     if constexpr (std::is_same_v<decltype(p), Unpacker&>) {
-      p.aside([&](auto& copy) { partial = handler_with_id(kind).as<ReadPartial>()(copy); });
+      p.aside([&](auto& copy) { read_value(kind, copy); });
     } else {
       p.aside([&](auto& copy) { partial->write(copy); });
     }
   }
+
+  /// Reads all that is left. A value that cannot be unpacked counts as a failure.
+  void read_value(HandlerId kind, Unpacker& unpacker);
 };
 
 }  // namespace amulet::detail

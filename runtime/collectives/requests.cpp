@@ -46,6 +46,7 @@ struct RuntimeBroadcastEntry {
   static Fanout* open(const OwnedBody& /*arguments*/) { return new RuntimeBroadcast<Action>; }
 
   using Label = Action;
+  static constexpr bool is_runtimes = true;
   static constexpr HandlerKind kind = HandlerKind::fanout;
   static constexpr OpenFanout table = &open;
 };

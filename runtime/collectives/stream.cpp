@@ -133,9 +133,8 @@ void Stream::add_report(const Report& report, Unpacker& unpacker) {
   unpacker | ledger;
   reported.ledger.add(ledger);
   if (report.has_values) {
-    PartialResult gathered;
     bool has_signature = false;
-    unpacker | gathered | has_signature;
+    unpacker | has_signature;
     if (has_signature) {
       auto signature = std::make_unique<RoundSignature>();
       unpacker | *signature;
@@ -143,6 +142,8 @@ void Stream::add_report(const Report& report, Unpacker& unpacker) {
         reported.signature->require(signature->kind_key, signature->recipient);
       reported.signature = std::move(signature);
     }
+    PartialResult gathered;
+    unpacker | gathered;
     reported.gathered.merge(gathered);
   }
   if (report.closes) {
@@ -201,9 +202,9 @@ bool Stream::report(Round& round) {
       .has_values = (values_ready || flushing_reports_) && round.gathered.count != 0};
   const Postbox parent{tree_.parent, handler_of<Raw<&round_report>>.id, collection_.id};
   if (report.has_values && round.signature) {
-    emit(parent, report, round.ledger, round.gathered, true, *round.signature);
+    emit(parent, report, round.ledger, true, *round.signature, round.gathered);
   } else if (report.has_values) {
-    emit(parent, report, round.ledger, round.gathered, false);
+    emit(parent, report, round.ledger, false, round.gathered);
   } else if (report.closes || report.closes_values || !round.ledger.empty()) {
     emit(parent, report, round.ledger);
   }

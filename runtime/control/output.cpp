@@ -1,9 +1,13 @@
 // Carries lines to the first process, and writes each PE's in the order it printed them.
 #include "amulet/runtime/control/output.hpp"
 
+#include <atomic>
+#include <cerrno>
 #include <cstdio>
+#include <system_error>
 #include <utility>
 
+#include "amulet/pup/warning.hpp"
 #include "amulet/runtime/control/shutdown.hpp"
 #include "amulet/runtime/messages/post.hpp"
 
@@ -16,7 +20,26 @@ void output(Pe& pe, const Message& message, std::string text) {
   if (pe.scheduler.halted()) pe.service<Shutdown>().leave_if_ready();
 }
 
+constinit std::atomic<int> output_errno = 0;
+
+std::string describe_loss(int error) {
+  return "cannot write to standard output: " + std::generic_category().message(error);
+}
+
 }  // namespace
+
+void write_to_stdout(std::string_view text) {
+  const bool written =
+      text.empty() || std::fwrite(text.data(), 1, text.size(), stdout) == text.size();
+  if (written && std::fflush(stdout) == 0) return;
+  const int error = errno;
+  if (output_errno.exchange(error) == 0) warn_once(describe_loss(error));
+}
+
+std::string take_output_failure() {
+  const int error = output_errno.exchange(0);
+  return error == 0 ? std::string() : describe_loss(error);
+}
 
 void Output::write(std::string_view text) {
   const std::size_t whole = text.rfind('\n') + 1;
@@ -50,8 +73,7 @@ void Output::receive(int from, std::uint64_t number, std::string text) {
 
 void Output::write_out(std::string_view text) const {
   if (pe_.process.settings.output) return pe_.process.settings.output(text);
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  std::fflush(stdout);
+  write_to_stdout(text);
 }
 
 }  // namespace amulet::detail

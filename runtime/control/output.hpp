@@ -11,6 +11,11 @@
 
 namespace amulet::detail {
 
+/// Writes and flushes. If that fails it warns, and the loss is kept for `take_output_failure`.
+void write_to_stdout(std::string_view text);
+/// Why output has been lost since the last call, or nothing.
+std::string take_output_failure();
+
 /// A launcher forwards each process's stream in pieces of its own choosing, and so would mix lines.
 /// Other processes therefore send theirs to PE 0.
 class Output final : public Service {

@@ -30,6 +30,8 @@ class Shutdown final : public Service {
   /// Set, alike on every PE, once the job has ended.
   const std::optional<Outcome>& outcome() const { return final_; }
 
+  /// Called while this PE is halted and idle. Returns the time by which to call it again.
+  Duration rest();
   /// Called on PE 0 as output arrives. The job ends once every PE has halted and no output is due.
   void leave_if_ready();
 
@@ -47,12 +49,16 @@ class Shutdown final : public Service {
 
   void halt_all();
   Halted halt();
+  void roll_call(int caller);
+  void present(int pe);
   void leave(const std::optional<Outcome>& outcome);
 
   Pe& pe_;
   Outcome outcome_;  ///< Of this PE's requests. PE 0 adds the others' once all have halted.
   std::optional<Outcome> final_;
   bool root_knows_ = false;  ///< PE 0 has been asked to halt the job, or is doing so.
+  /// If the job has not ended by then, this PE finds out for the watchdog who is holding it up.
+  Duration roll_call_at_ = Duration::max();
 
   // On PE 0 only.
   bool sweep_started_ = false;

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <atomic>
+#include <deque>
 #include <system_error>
 #include <thread>
 
@@ -15,6 +16,7 @@
 #include "amulet/runtime/machine/placement.hpp"
 #include "amulet/runtime/machine/progress_thread.hpp"
 #include "amulet/runtime/machine/simulator.hpp"
+#include "amulet/runtime/machine/threads.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -91,17 +93,17 @@ class RealMachine final : public Machine {
     if (topology_.num_pes() > 1) {
       progress.emplace(workers, wire_ && wire_->takes_any_thread() ? wire_.get() : nullptr);
     }
-    std::vector<std::thread> threads;
+    std::deque<PeThread> threads;
     for (int local = 1; local < local_pes_; ++local) {
       try {
-        threads.emplace_back(serve, local);
+        threads.emplace_back([&serve, local] { serve(local); });
       } catch (const std::system_error& error) {
         abort_job(fmt::format("cannot start a thread for PE {}: {}; ask +p or +ppn for fewer",
                               first_pe_ + local, error.what()));
       }
     }
     serve(0);
-    for (std::thread& thread : threads) thread.join();
+    threads.clear();
     progress.reset();
     if (job_) job_->all().barrier([&] { return keep_wire_moving(); });
   }

@@ -3,10 +3,9 @@
 
 #include <pthread.h>
 
-#include <csignal>
-
 #include "amulet/runtime/machine/buffer_pool.hpp"
 #include "amulet/runtime/machine/mpi_wire.hpp"
+#include "amulet/runtime/machine/threads.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -21,15 +20,7 @@ constexpr Duration kFruitfulPoll = std::chrono::microseconds(40);
 }  // namespace
 
 ProgressThread::ProgressThread(std::span<Worker* const> workers, MpiWire* wire)
-    : workers_(workers), wire_(wire) {
-  // The thread inherits a full mask, so the program's signals go to the program's threads.
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  thread_ = std::thread([this] { run(); });
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-}
+    : workers_(workers), wire_(wire), thread_(start_helper_thread([this] { run(); })) {}
 
 ProgressThread::~ProgressThread() {
   {

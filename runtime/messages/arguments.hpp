@@ -129,6 +129,7 @@ To convert_implicitly(std::type_identity_t<To> value) {
 /// `value`, which feeds the wire type `W`, as a `W`.
 template <class W, class Value>
 W to_wire(Value&& value) {
+  expect_unsliced<W>({&typeid(W)}, value);
   if constexpr (std::is_convertible_v<Value, W>) {
     return convert_implicitly<W>(std::forward<Value>(value));
   } else {
@@ -149,6 +150,7 @@ decltype(auto) stage(Argument&& argument) {
                          std::is_convertible_v<Argument, std::string_view>) {
       return Run{std::as_bytes(std::span(std::string_view(argument))), kAlignment, {}, {}, kClone};
     } else if constexpr (RangeFor<Argument, W>) {
+      expect_unsliced<W>({}, argument);
       return Run{std::as_bytes(std::span(std::ranges::data(argument), std::ranges::size(argument))),
                  kAlignment,
                  {},
@@ -317,6 +319,7 @@ class BodyReader {
 
   /// Throws if anything is left.
   [[gnu::always_inline]] void finish() const { unpacker_.expect_end(); }
+  bool has_more() const { return unpacker_.remaining() != 0; }
 
  private:
   struct Found {

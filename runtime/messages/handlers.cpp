@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <mutex>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -14,29 +15,89 @@
 #include "amulet/runtime/machine/record.hpp"
 
 namespace amulet::detail {
+
+struct HandlerRegistry {
+  std::mutex mutex;
+  RegisteredHandler* newest = nullptr;
+  bool changed = true;  ///< Since `by_id` was made.
+  int numberings = 0;   ///< That live. While any does, `by_id` stays as it is.
+  std::vector<const Handler*>* by_id = nullptr;  ///< Never freed: handlers end during exit().
+};
+
+/// It is exported, because a second copy of the runtime runs its own initializers.
+constinit HandlerRegistry handler_registry;
+
 namespace {
 
-constinit Handler* registered = nullptr;
+struct LateCode {};
 
-std::vector<const Handler*> number_handlers() {
-  std::vector<Handler*> sorted;
-  for (Handler* handler = registered; handler != nullptr; handler = handler->next) {
-    sorted.push_back(handler);
-  }
-  if (sorted.size() > record::kTaken) {
-    throw Error(fmt::format("this program has {} remote methods; the limit is {}", sorted.size(),
-                            record::kTaken));
-  }
-  std::ranges::sort(sorted, {}, &Handler::key);
-  const auto twin = std::ranges::adjacent_find(sorted, {}, &Handler::key);
-  if (twin != sorted.end()) {
+/// A late handler has this one's id and key.
+constexpr Handler kLateHandler{.kind = HandlerKind::runtime,
+                               .run = [](Pe&, const Message&) { reject_late_handler(); },
+                               .identity = &typeid(LateCode),
+                               .label = &typeid(LateCode)};
+
+/// The top bit is left for callers, to tell keys from other ids.
+std::uint64_t key_of(const Handler& handler) {
+  return hash_bytes(std::as_bytes(std::span(std::string_view(handler.identity->name())))) >> 1;
+}
+
+const Handler* find_handler(std::uint64_t key) {
+  const auto handlers = all_handlers();
+  const auto found = std::ranges::lower_bound(handlers, key, {}, &Handler::key);
+  return found != handlers.end() && (*found)->key == key ? *found : nullptr;
+}
+
+/// Whether the identity names something of the user's that has no linkage, and so is another thing
+/// in each source file.
+bool is_file_local(const Handler& handler) {
+  constexpr std::string_view kAnonymous = "12_GLOBAL__N_1";
+  return !handler.is_runtimes &&
+         std::string_view(handler.identity->name()).find(kAnonymous) != std::string_view::npos;
+}
+
+/// Throws unless two handlers of one identity are copies of each other in two libraries.
+void expect_copies(const RegisteredHandler& a, const RegisteredHandler& b) {
+  if (a.library == b.library || is_file_local(a)) {
     throw Error(fmt::format(
         "two source files each define {} in an anonymous namespace, and messages cannot tell "
         "them apart; rename one",
-        (*twin)->name()));
+        a.name()));
   }
-  for (std::size_t i = 0; i < sorted.size(); ++i) sorted[i]->id = static_cast<HandlerId>(i);
-  return {sorted.begin(), sorted.end()};
+  if (a.class_size != b.class_size) {
+    throw Error(fmt::format(
+        "two libraries each define a different class {}, and messages cannot tell them apart; "
+        "rename one",
+        a.name()));
+  }
+}
+
+/// Of several copies, the one beside the running runtime stands for all, if there is one.
+std::vector<const Handler*> number_handlers() {
+  std::vector<RegisteredHandler*> sorted;
+  for (auto* each = handler_registry.newest; each != nullptr; each = each->next) {
+    if (each->key == kLateHandler.key) each->key = key_of(*each);
+    sorted.push_back(each);
+  }
+  std::ranges::sort(sorted, {}, [](const RegisteredHandler* each) {
+    return std::pair(each->key, each->library != &__dso_handle);
+  });
+  std::vector<const Handler*> by_id{&kLateHandler};
+  const RegisteredHandler* previous = nullptr;
+  for (RegisteredHandler* each : sorted) {
+    if (previous != nullptr && previous->key == each->key) {
+      expect_copies(*previous, *each);
+    } else {
+      by_id.push_back(each);
+    }
+    each->id = static_cast<HandlerId>(by_id.size() - 1);
+    previous = each;
+  }
+  if (by_id.size() > record::kTaken) {
+    throw Error(fmt::format("this program has {} remote methods; the limit is {}", by_id.size() - 1,
+                            record::kTaken - 1));
+  }
+  return by_id;
 }
 
 /// Where the parameter list of a demangled function starts.
@@ -53,10 +114,48 @@ std::size_t parameters_start(std::string_view signature) {
 
 std::uint64_t hash_bytes(Bytes bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
-RegisteredHandler::RegisteredHandler(const Handler& description) : Handler(description) {
-  // The top bit is left for callers, to tell keys from other ids.
-  key = hash_bytes(std::as_bytes(std::span(std::string_view(identity->name())))) >> 1;
-  next = std::exchange(registered, this);
+RegisteredHandler::RegisteredHandler(const Handler& description, const void* library)
+    : Handler(description), library(library) {
+  key = key_of(*this);
+  const std::scoped_lock lock(handler_registry.mutex);
+  next = std::exchange(handler_registry.newest, this);
+  handler_registry.changed = true;
+  if (handler_registry.numberings == 0) return;
+  const Handler* known = find_handler(key);
+  if (known != nullptr && !is_file_local(*this) && known->class_size == class_size) {
+    id = known->id;
+  } else {
+    key = kLateHandler.key;
+  }
+}
+
+RegisteredHandler::~RegisteredHandler() {
+  const std::scoped_lock lock(handler_registry.mutex);
+  RegisteredHandler** link = &handler_registry.newest;
+  while (*link != this) link = &(*link)->next;
+  *link = next;
+  handler_registry.changed = true;
+}
+
+HandlerNumbering::HandlerNumbering() {
+  HandlerRegistry& registry = handler_registry;
+  const std::scoped_lock lock(registry.mutex);
+  if (registry.numberings == 0 && registry.changed) {
+    delete std::exchange(registry.by_id, new std::vector(number_handlers()));
+    registry.changed = false;
+  }
+  ++registry.numberings;
+}
+
+HandlerNumbering::~HandlerNumbering() {
+  const std::scoped_lock lock(handler_registry.mutex);
+  --handler_registry.numberings;
+}
+
+void reject_late_handler() {
+  throw Error(
+      "a library that was opened after the job started came too late for its classes and methods "
+      "to be used; call dlopen before amulet::run, or before making the Runtime");
 }
 
 std::string Handler::name() const {
@@ -78,8 +177,8 @@ std::string Handler::name() const {
 }
 
 std::span<const Handler* const> all_handlers() {
-  static const std::vector<const Handler*> handlers = number_handlers();
-  return handlers;
+  invariant(handler_registry.by_id != nullptr, "handlers are numbered before they are used");
+  return *handler_registry.by_id;
 }
 
 std::uint64_t handlers_digest() {
@@ -89,12 +188,9 @@ std::uint64_t handlers_digest() {
 }
 
 const Handler& handler_with_key(std::uint64_t key) {
-  const auto handlers = all_handlers();
-  const auto found = std::ranges::lower_bound(handlers, key, {}, &Handler::key);
-  if (found == handlers.end() || (*found)->key != key) {
-    throw Error(fmt::format("this program has no method or class with the key {:016x}", key));
-  }
-  return **found;
+  if (key == kLateHandler.key) reject_late_handler();
+  if (const Handler* found = find_handler(key)) return *found;
+  throw Error(fmt::format("this program has no method or class with the key {:016x}", key));
 }
 
 const Handler& handler_with_id(HandlerId id) {

@@ -1,4 +1,5 @@
-// The table of everything that a message can name. It fills itself before main() runs.
+// The table of everything that a message can name. It fills itself as the program, and each of
+// its libraries, is loaded.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +9,10 @@
 
 #include "amulet/runtime/machine/invariant.hpp"
 #include "amulet/runtime/machine/message.hpp"
+#include "amulet/runtime/messages/at_load.hpp"
+
+/// The linker gives the program, and each shared library, one of its own.
+extern "C" [[gnu::visibility("hidden")]] void* __dso_handle;  // NOLINT(*-reserved-identifier)
 
 namespace amulet::detail {
 
@@ -33,6 +38,10 @@ enum class HandlerKind : std::uint8_t {
   operation,     ///< A reduction's operation and value type: a ReadPartial.
 };
 
+/// Throws the Error for a handler that was loaded while the job ran. Until the next job starts,
+/// such a handler has the id 0, which names one that calls this.
+[[noreturn]] void reject_late_handler();
+
 struct Handler {
   using Run = void (*)(Pe&, const Message&);
   using Invoke = void (*)(Actor&, const Body&);
@@ -42,6 +51,7 @@ struct Handler {
 
   template <class Table>
   const Table& as() const {
+    if (table == nullptr) reject_late_handler();
     invariant(!kCheckInvariants || *table_type == typeid(Table), "a table is read as its own type");
     return *static_cast<const Table*>(table);
   }
@@ -53,14 +63,22 @@ struct Handler {
   const std::type_info* table_type = nullptr;
   const std::type_info* identity;  ///< Differs from all others', in this build and in later ones.
   const std::type_info* label;
-  HandlerId id = 0;       ///< Differs between builds: for messages only.
-  std::uint64_t key = 0;  ///< A hash of the identity: for whatever may be stored.
-  Handler* next = nullptr;
+  std::size_t class_size = 0;  ///< For an object_class.
+  bool is_runtimes = false;    ///< It names no type of the user's.
+  HandlerId id = 0;            ///< Differs between builds: for messages only.
+  std::uint64_t key = 0;       ///< A hash of the identity: for whatever may be stored.
 };
 
-/// Adds itself to the program's handlers, before main() runs.
+/// Is among the program's handlers for as long as it lives. `library` stands for the file that it
+/// is in: a library with hidden visibility has copies of its own, which count as one handler.
 struct RegisteredHandler : Handler {
-  explicit RegisteredHandler(const Handler& description);
+  RegisteredHandler(const Handler& description, const void* library);
+  RegisteredHandler(const RegisteredHandler&) = delete;
+  RegisteredHandler& operator=(const RegisteredHandler&) = delete;
+  ~RegisteredHandler();
+
+  const void* library;
+  RegisteredHandler* next = nullptr;
 };
 
 template <class Entry>
@@ -73,15 +91,30 @@ Handler describe_handler() {
     handler.table = static_cast<const void*>(&Entry::table);
     handler.table_type = &typeid(Entry::table);
   }
+  if constexpr (Entry::kind == HandlerKind::object_class) handler.class_size = Entry::table.size;
+  handler.is_runtimes = Entry::kind == HandlerKind::runtime ||
+                        Entry::kind == HandlerKind::destroy ||
+                        Entry::kind == HandlerKind::wrapper || requires { Entry::is_runtimes; };
   return handler;
 }
 
 /// Naming this registers `Entry`, which has `kind` and `Label`, and whichever of `run`, `invoke`
 /// and `table` its kind needs.
 template <class Entry>
-inline RegisteredHandler handler_of{describe_handler<Entry>()};
+[[gnu::init_priority(kBeforeGlobals)]] inline RegisteredHandler handler_of{
+    describe_handler<Entry>(), &__dso_handle};
 
-/// Every handler, by id. The first call numbers them, and throws if two have one identity.
+/// Numbers the handlers that are loaded now, unless another of these lives, and keeps the numbers
+/// until the last one ends. Throws if messages could not tell two of them apart.
+class HandlerNumbering {
+ public:
+  HandlerNumbering();
+  HandlerNumbering(const HandlerNumbering&) = delete;
+  HandlerNumbering& operator=(const HandlerNumbering&) = delete;
+  ~HandlerNumbering();
+};
+
+/// Every handler, by id and so by key, as last numbered.
 std::span<const Handler* const> all_handlers();
 /// Differs between programs whose handlers do.
 std::uint64_t handlers_digest();

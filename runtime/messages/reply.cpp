@@ -67,6 +67,7 @@ class Replies final : public Service {
   }
 
   std::int64_t origin;  ///< The `pe` of this PE's replies.
+  bool restarting = false;
 
  private:
   static constexpr std::uint64_t kGeneration = std::uint64_t{1} << 32;
@@ -133,7 +134,9 @@ Opening Reply::open(std::size_t size) const { return postbox_of(*this).open(size
 bool Reply::prepare_to_send() const { return postbox_of(*this).prepare_to_send(); }
 
 void Reply::send(const Body& body) const {
-  if (pe >> 32 == this_pe().service<Replies>().origin >> 32) postbox_of(*this).send(body);
+  const auto& replies = this_pe().service<Replies>();
+  if (pe >> 32 == replies.origin >> 32) return postbox_of(*this).send(body);
+  if (!replies.restarting) throw Error("this Callback belongs to a Promise of an earlier job");
 }
 
 void Reply::deliver(const Body& body) const {
@@ -158,9 +161,13 @@ void Reply::report_progress(std::uint64_t answered, std::uint64_t expected) cons
   post<&note_progress>(this_pe(), static_cast<int>(pe), {.target = token}, answered, expected);
 }
 
-void set_restart_count(Pe& pe, std::uint32_t restarts) {
-  pe.service<Replies>().origin = std::int64_t{restarts} << 32 | pe.rank;
+void begin_run(Pe& pe, std::uint32_t number, bool restarting) {
+  auto& replies = pe.service<Replies>();
+  replies.origin = std::int64_t{number} << 32 | pe.rank;
+  replies.restarting = restarting;
 }
+
+std::uint32_t run_number(Pe& pe) { return pe.service<Replies>().origin >> 32; }
 
 Reply expect_reply(FutureBase& state) {
   auto* replies = current_pe == nullptr ? nullptr : current_pe->find_service<Replies>();

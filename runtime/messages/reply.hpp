@@ -11,13 +11,13 @@ namespace amulet::detail {
 
 struct Reply {
   std::uint64_t token = 0;  ///< 0 if nothing waits.
-  std::int64_t pe = 0;      ///< Above its 32 low bits, how many restarts the job had been through.
+  std::int64_t pe = 0;      ///< Above its 32 low bits, the `run_number` of its job.
 
   explicit operator bool() const { return token != 0; }
   friend bool operator==(const Reply&, const Reply&) = default;
 
-  /// It is a destination for `emit`. The answer to an urgent message is as urgent. `send` drops one
-  /// for a future of an earlier run.
+  /// It is a destination for `emit`. The answer to an urgent message is as urgent. For a future of
+  /// an earlier run, `send` does nothing in a job that has restarted, and else throws.
   Opening open(std::size_t size) const;
   bool prepare_to_send() const;
   void send(const Body& body) const;
@@ -30,8 +30,10 @@ struct Reply {
   void report_progress(std::uint64_t answered, std::uint64_t expected) const;
 };
 
-/// Tells this run's futures from those that a checkpoint mentions. Call it before any is made.
-void set_restart_count(Pe& pe, std::uint32_t restarts);
+/// Tells this job's futures from those of the process's earlier jobs, and from those that a
+/// checkpoint mentions. Call it before any is made.
+void begin_run(Pe& pe, std::uint32_t number, bool restarting);
+std::uint32_t run_number(Pe& pe);
 
 /// Keeps `state` until it is ready, and returns its address.
 Reply expect_reply(FutureBase& state);

@@ -87,7 +87,7 @@ void Collection::free_object(void* memory) {
 
 std::string Collection::name_of(const Key& key) const {
   if (spec.kind == CollectionKind::chares) {
-    return fmt::format("{}#{}", class_entry.name(), key.number());
+    return fmt::format("{}#{}", class_entry.name(), key.number() - all.first_chare);
   }
   return fmt::format("{}[{}]", class_entry.name(), type.describe_key(key, shape));
 }

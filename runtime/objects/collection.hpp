@@ -87,4 +87,13 @@ inline Collection& collection_of(const Object& object) {
   return static_cast<Collection&>(object.identity());
 }
 
+/// The same, for one of the object's own functions. Throws unless the caller is on the object's PE.
+inline Collection& callers_collection_of(const Object& object, const char* function) {
+  Collection& collection = collection_of(object);
+  if (&collection.pe != current_pe) [[unlikely]] {
+    reject_other_pe(collection.pe, function);
+  }
+  return collection;
+}
+
 }  // namespace amulet::detail

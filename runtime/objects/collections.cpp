@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "amulet/pup/warning.hpp"
 #include "amulet/runtime/control/deadlock.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
 
@@ -33,7 +34,7 @@ void Collections::park(std::uint64_t id, const Message& message) {
 
 void Collections::when_known(std::uint64_t id, std::function<void(Collection*)> action,
                              std::size_t bytes) {
-  if (id == 0) throw Error("this proxy is empty: it was never given a collection");
+  expect_of_this_job(id);
   Collection* collection = find(id);
   if (collection != nullptr || was_destroyed(id)) return action(collection);
   Parked& parked = parked_[id];
@@ -45,6 +46,21 @@ void Collections::when_known(std::uint64_t id, std::function<void(Collection*)> 
 bool Collections::was_destroyed(std::uint64_t id) const {
   const bool is_old = id != 0 && (id & kChareBit) == 0 && serial_of(id) <= inherited_;
   return is_old ? inheritance_ended_ && !known_.contains(id) : destroyed_.contains(id);
+}
+
+void Collections::inherit(std::uint32_t serial, std::uint64_t chares, bool restarting) {
+  created_ = inherited_ = std::max(inherited_, serial);
+  spawned = std::max(spawned, (chares + pe_.num_pes - 1) / pe_.num_pes);
+  first_chare = restarting ? 0 : spawned * pe_.num_pes;
+  restarting_ = restarting;
+  inheritance_ended_ = !restarting;
+}
+
+void Collections::expect_of_this_job(std::uint64_t id) const {
+  if (id == 0) throw Error("this proxy is empty: it was never given a collection");
+  if (!restarting_ && (id & kChareBit) == 0 && serial_of(id) <= inherited_) {
+    throw Error("this proxy belongs to an earlier job, whose objects are gone");
+  }
 }
 
 std::uint64_t Collections::new_id() {
@@ -101,10 +117,16 @@ void Collections::return_to_sender(const Message& message) {
   const Handler& handler = handler_with_id(message.handler);
   const auto bounce = handler.as<Method>().bounce;
   if (bounce == nullptr) {
-    ++undeliverable_[message.handler];
+    if (undeliverable_[message.handler]++ == 0) warn_of_dropped(handler);
     return;
   }
   bounce(message, "its array has been destroyed");
+}
+
+void warn_of_dropped(const Handler& method) {
+  warn_once(
+      fmt::format("a message for {} was dropped, because its array or group has been destroyed",
+                  method.name()));
 }
 
 std::string Collections::name_of(const Actor& actor) const {
@@ -153,6 +175,7 @@ void Collections::report(std::vector<std::string>& lines) {
 
 void Collections::close() {
   parked_.clear();
+  inserts_after_restore.reset();
   // Newest first, as with variables: an element's destructor may use an older group.
   for (auto each = known_.rbegin(); each != known_.rend(); ++each) {
     Collection& collection = *each->second;

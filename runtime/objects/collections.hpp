@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -57,9 +58,12 @@ class Collections final : public Service, public Actors {
   std::uint64_t new_id();
   /// The serial of this PE's last id.
   std::uint32_t created() const { return created_; }
-  /// Leaves the serials up to `serial`, of every PE, to the collections of earlier runs.
-  void inherit(std::uint32_t serial) { created_ = inherited_ = serial; }
+  /// Leaves the serials up to `serial`, of every PE, and the chares' keys under `chares` to earlier
+  /// jobs. Unless this job is `restarting`, nothing of theirs will come back.
+  void inherit(std::uint32_t serial, std::uint64_t chares, bool restarting);
   std::uint32_t inherited() const { return inherited_; }
+  /// Throws unless `id` is that of a collection, destroyed or not, that this job may have.
+  void expect_of_this_job(std::uint64_t id) const;
   /// Those collections of earlier runs that have not been added by now were destroyed.
   void end_inheritance() { inheritance_ended_ = true; }
   /// The array that it is bound to, if any, must be known.
@@ -68,7 +72,8 @@ class Collections final : public Service, public Actors {
   void open(std::uint64_t id);
   /// Forgets a collection that has no objects left anywhere.
   void remove(std::uint64_t id);
-  /// Fails a call that can never be delivered, or notes a send for the deadlock report.
+  /// Fails a call to a destroyed array. For a send it warns, and keeps a count for a deadlock
+  /// report.
   void return_to_sender(const Message& message);
   /// In order of id.
   const std::map<std::uint64_t, std::unique_ptr<Collection>>& known() const { return known_; }
@@ -78,7 +83,10 @@ class Collections final : public Service, public Actors {
 
   RequestQueue requests;
   ObjectBuilder* builder = nullptr;  ///< While a constructor runs.
-  std::uint64_t spawned = 0;  ///< This PE's next lone chare has the key spawned * PEs + rank.
+  std::uint64_t spawned = 0;      ///< This PE's next lone chare has the key spawned * PEs + rank.
+  std::uint64_t first_chare = 0;  ///< Lower keys are of an earlier job's chares.
+  /// Set during a restore. Inserts wait here, as an index may belong to an element yet to be read.
+  std::optional<MessageStore> inserts_after_restore;
 
  private:
   struct Parked {
@@ -103,10 +111,14 @@ class Collections final : public Service, public Actors {
   std::uint32_t created_ = 0;
   std::uint32_t inherited_ = 0;
   bool inheritance_ended_ = false;
+  bool restarting_ = false;
 };
 
 /// An id's creating PE, and its position among that PE's creations, from 1.
 inline int creator_of(std::uint64_t id) { return static_cast<int>((id >> 32) & 0x7fffff); }
 inline std::uint32_t serial_of(std::uint64_t id) { return static_cast<std::uint32_t>(id); }
+
+/// Tells of a message that nobody awaits and that will never run, once for each method.
+void warn_of_dropped(const Handler& method);
 
 }  // namespace amulet::detail

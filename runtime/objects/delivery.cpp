@@ -85,6 +85,15 @@ template <bool Long>
   return opening;
 }
 
+/// The sender's path has no room for this check, so the message finds out where it arrives.
+void reject_earlier_chare(const Message& message) {
+  const std::string reason = "its proxy belongs to an earlier job, whose objects are gone";
+  const Handler& method = handler_with_id(message.handler);
+  const auto bounce = method.as<Method>().bounce;
+  if (bounce == nullptr) throw Error(fmt::format("{} cannot run: {}", method.name(), reason));
+  bounce(message, reason);
+}
+
 struct Destroy {
   static void invoke(Actor& actor, const Body& body) {
     auto& object = static_cast<Object&>(actor);
@@ -129,9 +138,11 @@ bool MethodCall::prepare_to_send() const {
 }
 
 void MethodCall::send(const Body& body, Bytes fields) const {
-  if (address.collection == 0) throw Error("this proxy is empty: it was never given an object");
+  if (address.collection == 0)
+    throw Error("this proxy is empty: it was never given an object, or was moved from");
   Pe& pe = this_pe();
   const Collection* collection = pe.collections->find(address.collection);
+  if (collection == nullptr) pe.collections->expect_of_this_job(address.collection);
   // Until its collection has come, a message waits here like one that arrived early.
   const int to = collection == nullptr ? pe.rank : collection->locations->where(address.key);
   pe.scheduler.note_addressed(address.collection, {&address.key, 1}, body.size());
@@ -163,7 +174,10 @@ Object* locate(Pe& pe, const Message& message, Bytes& fields) {
   }
   Object* object = collection->find(forwarding.key);
   fields = forwarding.rest;
-  if (object == nullptr) {
+  if (object == nullptr && collection->spec.kind == CollectionKind::chares &&
+      forwarding.key.number() < all.first_chare) {
+    reject_earlier_chare(message);
+  } else if (object == nullptr) {
     collection->locations->redirect(message, std::move(forwarding));
   } else if (forwarding.origin != Forwarding::kNoOrigin) {
     collection->locations->correct_sender(forwarding);
@@ -185,8 +199,11 @@ void bounce_call(const Message& message, const std::string& reason) {
 }
 
 Object* find_local(const Address& address) {
-  const Collection* collection = this_pe().collections->find(address.collection);
-  return collection == nullptr ? nullptr : collection->find(address.key);
+  Collections& all = *this_pe().collections;
+  if (const Collection* collection = all.find(address.collection))
+    return collection->find(address.key);
+  if (address.collection != 0) all.expect_of_this_job(address.collection);
+  return nullptr;
 }
 
 Future<void> destroy_object(const Address& address) {

@@ -6,14 +6,14 @@
 namespace amulet::detail {
 namespace {
 
-// Aliases up to the first of these are a chare class's handler, plus 1.
+// Aliases up to the first of these are the id of a chare class's handler.
 constexpr std::uint64_t kFirstOfPeZero = std::uint64_t{1} << 16;
 constexpr std::uint64_t kFirstOfOtherPes = std::uint64_t{1} << (Message::kIndexBits - 1);
 
 }  // namespace
 
 std::uint32_t alias_of(std::uint64_t collection, int num_pes) {
-  if ((collection & kChareBit) != 0) return handler_with_key(collection & ~kChareBit).id + 1;
+  if ((collection & kChareBit) != 0) return handler_with_key(collection & ~kChareBit).id;
   const std::uint64_t serial = serial_of(collection);
   const int creator = creator_of(collection);
   if (creator == 0) return kFirstOfPeZero + serial < kFirstOfOtherPes ? kFirstOfPeZero + serial : 0;
@@ -25,7 +25,7 @@ std::uint32_t alias_of(std::uint64_t collection, int num_pes) {
 std::uint64_t collection_named_by(const Message& message) {
   const std::uint64_t alias = message.index;
   if (alias == 0) return message.target;
-  if (alias < kFirstOfPeZero) return handler_with_id(alias - 1).key | kChareBit;
+  if (alias < kFirstOfPeZero) return handler_with_id(alias).key | kChareBit;
   if (alias < kFirstOfOtherPes) return alias - kFirstOfPeZero;
   const std::uint64_t num_pes = this_pe().num_pes;
   return (alias - kFirstOfOtherPes) % num_pes << 32 | (alias - kFirstOfOtherPes) / num_pes;

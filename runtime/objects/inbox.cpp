@@ -12,20 +12,33 @@
 namespace amulet::detail {
 
 void Receiver::unwatch() {
-  if (std::exchange(waiter_, nullptr) != nullptr) store_.receivers_.take(tag, this);
+  if (std::exchange(waiter_, nullptr) != nullptr) store_->receivers_.take(tag, this);
   Tagged* mail = std::exchange(mail_, nullptr);
-  if (mail != nullptr && !store_.hand_over(*mail)) store_.mail_.push_front(*mail);
+  if (mail != nullptr && !store_->hand_over(*mail)) store_->mail_.push_front(*mail);
+}
+
+void Receiver::reject_lost_inbox() {
+  throw Error("the Inbox of this receive is gone: its object has been destroyed, or has migrated");
+}
+
+void InboxBase::dismiss_receivers() noexcept {
+  for (Tagged* entry : receivers_.entries()) {
+    auto& receiver = static_cast<Receiver&>(*entry);
+    receiver.store_ = nullptr;
+    std::exchange(receiver.waiter_, nullptr)->wake();
+  }
 }
 
 std::string Receiver::describe() const {
+  if (store_ == nullptr) return "an inbox that is gone";
   const Actor* owner = waiter_ == nullptr ? nullptr : waiter_->context().actor;
-  std::string text = fmt::format("{}, tag {}", store_.name(static_cast<const Object*>(owner)),
+  std::string text = fmt::format("{}, tag {}", store_->name(static_cast<const Object*>(owner)),
                                  TagParts::describe(tag));
-  if (store_.mail_.size() != 0) text += "; it holds " + store_.describe_contents();
+  if (store_->mail_.size() != 0) text += "; it holds " + store_->describe_contents();
   return text;
 }
 
-bool Receiver::is_suspect() const { return store_.mail_.size() != 0; }
+bool Receiver::is_suspect() const { return store_ != nullptr && store_->mail_.size() != 0; }
 
 /// Only the handlers that send to an inbox know what it is called.
 std::string InboxBase::name(const Object* owner) const {

@@ -20,7 +20,7 @@ class InboxBase;
 /// One receive, whatever its types.
 class Receiver : public Waitable, Tagged {
  public:
-  Receiver(InboxBase& store, const Tag& tag) : Tagged{tag}, store_(store) {}
+  Receiver(InboxBase& store, const Tag& tag) : Tagged{tag}, store_(&store) {}
   Receiver(Receiver&& other) noexcept
       : Tagged{other.tag}, mail_(std::exchange(other.mail_, nullptr)), store_(other.store_) {}
 
@@ -38,12 +38,14 @@ class Receiver : public Waitable, Tagged {
     if (waiter_ != nullptr || mail_ != nullptr) unwatch();
   }
 
+  [[noreturn]] static void reject_lost_inbox();
+
   Tagged* mail_ = nullptr;
 
  private:
   friend InboxBase;
 
-  InboxBase& store_;
+  InboxBase* store_;  ///< Null if the inbox ended while this waited.
   Activity* waiter_ = nullptr;
 };
 
@@ -58,7 +60,9 @@ class InboxBase : public Attachment {
   void report(const Object& owner, std::vector<std::string>& lines) const final;
 
  protected:
-  ~InboxBase() = default;
+  ~InboxBase() {
+    if (receivers_.size() != 0) dismiss_receivers();
+  }
 
   TagTable mail_;
 
@@ -72,6 +76,7 @@ class InboxBase : public Attachment {
     std::exchange(receiver->waiter_, nullptr)->wake();
     return true;
   }
+  void dismiss_receivers() noexcept;
   std::string name(const Object* owner) const;
   std::string describe_contents() const;
 
@@ -79,13 +84,14 @@ class InboxBase : public Attachment {
 };
 
 bool Receiver::await_ready() {
-  if (mail_ == nullptr) mail_ = store_.mail_.take(tag);
+  if (store_ == nullptr) return true;
+  if (mail_ == nullptr) mail_ = store_->mail_.take(tag);
   return mail_ != nullptr;
 }
 
 void Receiver::watch(Activity& waiter) {
   waiter_ = &waiter;
-  store_.receivers_.push(*this);
+  store_->receivers_.push(*this);
 }
 
 template <class... Args>
@@ -134,6 +140,7 @@ class [[nodiscard("receive does nothing unless it is awaited")]] Receive final :
   using Receiver::Receiver;
 
   auto await_resume() {
+    if (mail_ == nullptr) reject_lost_inbox();
     const std::unique_ptr<InboxEntry<Args...>> mail(
         static_cast<InboxEntry<Args...>*>(std::exchange(mail_, nullptr)));
     if constexpr (sizeof...(Args) == 1) {

@@ -58,6 +58,9 @@ void found_site(Pe& pe, const Message& message, const Key& key, std::uint64_t st
 void insert(Pe& pe, const Message& message) {
   Collection* collection = pe.collections->collection_for(message);
   if (collection == nullptr) return;
+  std::optional<MessageStore>& later = pe.collections->inserts_after_restore;
+  if (later && serial_of(collection->id) <= pe.collections->inherited())
+    return later->keep(pe, message);
   Locations& locations = *collection->locations;
   Forwarding forwarding = Forwarding::of(message);
   const Key& key = forwarding.key;

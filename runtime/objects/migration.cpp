@@ -32,16 +32,83 @@ void carry_attachments(Archive& archive, const Object& object) {
   }
 }
 
-template <class Archive>
-void write_object(Archive& archive, Object& object, void (*write_own)(Object&, Archive&)) {
-  archive | object.position | (object.rare != nullptr ? object.rare->settings : Extras::Settings{});
-  write_own(object, archive);
-  carry_attachments(archive, object);
-}
-
 int requested_move(const Object* object) {
   return object->rare != nullptr && !object->rare->advised ? object->rare->pending_move
                                                            : Extras::kStay;
+}
+
+/// What stands before an object's own bytes. Their size is here so that a pup that unpacks too much
+/// or too little is found out, before anything else is misread.
+struct Luggage {
+  CollectivePosition position;
+  Extras::Settings settings;
+  int pending_move = Extras::kStay;  ///< Asked for in before_migration.
+  std::uint64_t own_bytes = 0;
+};
+
+Luggage luggage_of(Object& object) {
+  Sizer own;
+  collection_of(object).type.measure(object, own);
+  return {object.position, object.rare != nullptr ? object.rare->settings : Extras::Settings{},
+          requested_move(&object), own.size()};
+}
+
+Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key) {
+  Luggage luggage;
+  unpacker | luggage;
+  ObjectBuilder builder(collection, key, luggage.position, nullptr);
+  collection.type.blank(builder.next());
+  builder.next();
+  Object& object = *builder.constructed();
+  if (object.position.contributions.next != luggage.position.contributions.next) {
+    throw Error(fmt::format(
+        "the default constructor of {} contributes, and it also runs whenever the object is "
+        "unpacked; contribute from a constructor that takes an argument, or from a method",
+        collection.name_of(key)));
+  }
+  const Extras::Settings& settings = luggage.settings;
+  if (settings.load || !settings.migratable || settings.measured != 0 || object.rare != nullptr) {
+    object.extras().settings = settings;
+  }
+  Unpacker own({unpacker.borrow(luggage.own_bytes), luggage.own_bytes});
+  try {
+    collection.type.unpack(object, own);
+  } catch (...) {
+    throw Error(fmt::format("the pup of {} failed as it arrived: {}", collection.name_of(key),
+                            explain(std::current_exception())));
+  }
+  if (own.remaining() != 0) {
+    throw Error(fmt::format("the pup of {} unpacks less than it packs", collection.name_of(key)));
+  }
+  carry_attachments(unpacker, object);
+  if (luggage.pending_move == Extras::kDestroy) request_destruction(object);
+  if (luggage.pending_move >= 0) request_migration(object, luggage.pending_move);
+  return object;
+}
+
+SharedBytes pack_site(const Site& site) {
+  boost::container::small_vector<Luggage, 4> luggage;
+  Sizer sizer;
+  for (Object* object : site) {
+    sizer | luggage.emplace_back(luggage_of(*object));
+    sizer.raw(nullptr, luggage.back().own_bytes);
+    carry_attachments(sizer, *object);
+  }
+  SharedBytes packed = allocate_bytes(sizer.size());
+  Packer packer(writable(packed), packed.size());
+  for (std::size_t i = 0; i < site.size(); ++i) {
+    const Collection& collection = collection_of(*site[i]);
+    const std::size_t room = (packer | luggage[i]).remaining();
+    collection.type.pack(*site[i], packer);
+    if (const std::size_t own = room - packer.remaining(); own != luggage[i].own_bytes) {
+      throw Error(fmt::format("the pup of {} packs {} than it sizes",
+                              collection.name_of(site[i]->key),
+                              own < luggage[i].own_bytes ? "less" : "more"));
+    }
+    carry_attachments(packer, *site[i]);
+  }
+  packer.expect_end();
+  return packed;
 }
 
 void run_hook(Object& object, void (*hook)(Object&)) {
@@ -64,15 +131,11 @@ void site_arrives(Pe& pe, const Message& message, const Key& key, std::uint64_t 
   }
   Unpacker unpacker(message.body.bytes);
   Site site;
-  for (Collection* collection : collections) {
+  for (Collection* collection : collections)
     site.push_back(&unpack_object(unpacker, *collection, key));
-    int pending_move = Extras::kStay;  // Made in before_migration.
-    unpacker | pending_move;
-    if (pending_move == Extras::kDestroy) request_destruction(*site.back());
-    if (pending_move >= 0) request_migration(*site.back(), pending_move);
-  }
   if (unpacker.remaining() != 0) {
-    throw Error(fmt::format("the pup of {} unpacks less than it packs", all.name_of(*site[0])));
+    throw Error(fmt::format("the pup of a value in an inbox of {} unpacks less than it packs",
+                            all.name_of(*site[0])));
   }
   collections.front()->locations->arrive(key, stamp);
   for (Object* object : site) run_hook(*object, collection_of(*object).type.after_migration);
@@ -94,21 +157,8 @@ void send_site(const Site& site, const Key& key, int to, const Reply& landed) {
   Collection& first = collection_of(*site.front());
   Pe& pe = first.pe;
   std::vector<std::uint64_t> others;
-  Sizer sizer;
-  for (Object* object : site) {
-    pack_object(sizer, *object);
-    sizer | requested_move(object);
-    if (object != site.front()) others.push_back(object->identity().id);
-  }
-  const SharedBytes packed = allocate_bytes(sizer.size());
-  Packer packer(writable(packed), packed.size());
-  for (Object* object : site) {
-    pack_object(packer, *object);
-    packer | requested_move(object);
-  }
-  if (packer.remaining() != 0) {
-    throw Error(fmt::format("the pup of {} packs less than it sizes", first.name_of(key)));
-  }
+  for (std::size_t i = 1; i < site.size(); ++i) others.push_back(site[i]->identity().id);
+  const SharedBytes packed = pack_site(site);
   std::vector<std::shared_ptr<Object*>> held;
   for (Object* object : site) {
     if (object->rare != nullptr && object->rare->holds != 0) held.push_back(object->rare->anchor);
@@ -149,36 +199,6 @@ bool is_held(const Object* object) {
 }
 
 }  // namespace
-
-void pack_object(Sizer& sizer, Object& object) {
-  write_object(sizer, object, collection_of(object).type.measure);
-}
-
-void pack_object(Packer& packer, Object& object) {
-  write_object(packer, object, collection_of(object).type.pack);
-}
-
-Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key) {
-  CollectivePosition position;
-  Extras::Settings settings;
-  unpacker | position | settings;
-  ObjectBuilder builder(collection, key, position, nullptr);
-  collection.type.blank(builder.next());
-  builder.next();
-  Object& object = *builder.constructed();
-  if (object.position.contributions.next != position.contributions.next) {
-    throw Error(fmt::format(
-        "the default constructor of {} contributes, and it also runs whenever the object is "
-        "unpacked; contribute from a constructor that takes an argument, or from a method",
-        collection.name_of(key)));
-  }
-  if (settings.load || !settings.migratable || settings.measured != 0 || object.rare != nullptr) {
-    object.extras().settings = settings;
-  }
-  collection.type.unpack(object, unpacker);
-  carry_attachments(unpacker, object);
-  return object;
-}
 
 [[gnu::noinline]] void carry_out_requests_at(Locations& locations, const Key& key) {
   Site site;

@@ -31,11 +31,6 @@ void move_now(Object& object, int pe, const Reply& landed);
 void advise_move(Object& object, int pe);
 void withdraw_advice(Object& object);
 
-/// Everything that an object carries, but for its key.
-void pack_object(Sizer& sizer, Object& object);
-void pack_object(Packer& packer, Object& object);
-Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key);
-
 /// +chaos: now and then, an element that has just run is sent somewhere else.
 class ForcedMigrations final : public Service, Observer {
  public:

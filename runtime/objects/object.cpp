@@ -28,16 +28,20 @@ ObjectBuilder* builder_around(const void* address) {
 
 ObjectBase::~ObjectBase() {
   Object& object = amulet_state_;
+  if (object.pins != 0) [[unlikely]] {
+    collection_of(object).pe.scheduler.activities.cancel_those_of(object);
+  }
   const std::unique_ptr<Extras> extras(object.rare);
   if (extras && extras->anchor) *extras->anchor = nullptr;
   if (object.owner != nullptr) collection_of(object).forget(object);
 }
 
 Attachment::Attachment() {
-  const ObjectBuilder* builder = builder_around(this);
-  if (builder != nullptr && builder->constructed() != nullptr) {
-    next_ = std::exchange(builder->constructed()->extras().attachments, this);
-  }
+  ObjectBuilder* builder = builder_around(this);
+  if (builder == nullptr) return;
+  is_early_ = builder->constructed() == nullptr;
+  next_ = std::exchange(
+      is_early_ ? builder->early_attachments : builder->constructed()->extras().attachments, this);
 }
 
 void reject_foreign_object() {
@@ -47,7 +51,7 @@ void reject_foreign_object() {
 }
 
 void request_migration(Object& object, int pe) {
-  Collection& collection = collection_of(object);
+  Collection& collection = callers_collection_of(object, "migrate");
   check_pe(pe, "migrate");
   if (!collection.type.can_travel()) {
     throw Error(fmt::format("{} cannot migrate, because its class has no pup",
@@ -60,7 +64,7 @@ void request_migration(Object& object, int pe) {
 }
 
 void request_destruction(Object& object) {
-  Collections& all = collection_of(object).all;
+  Collections& all = callers_collection_of(object, "destroy").all;
   Extras& extras = object.extras();
   extras.pending_move = Extras::kDestroy;
   extras.advised = false;

@@ -41,6 +41,8 @@ class Attachment {
   virtual void report(const Object& owner, std::vector<std::string>& lines) const = 0;
 
   Attachment* next() const { return next_; }
+  /// Whether it lies in a base class that comes before the runtime's.
+  bool is_early() const { return is_early_; }
 
  protected:
   Attachment();
@@ -48,6 +50,7 @@ class Attachment {
 
  private:
   Attachment* next_ = nullptr;
+  bool is_early_ = false;
 };
 
 /// What only some objects need.

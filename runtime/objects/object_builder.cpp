@@ -70,6 +70,9 @@ void ObjectBuilder::claim(Object& object) {
   constructed_ = &object;
   object.key = key_of_present();
   object.position = position_;
+  if (early_attachments != nullptr) [[unlikely]] {
+    object.extras().attachments = std::exchange(early_attachments, nullptr);
+  }
   collection_.adopt(object);
   if (constructor_ != nullptr) collection_.pe.scheduler.set_actor(&object);
 }

@@ -35,6 +35,9 @@ class ObjectBuilder {
   void claim(Object& object);
   Object* constructed() const { return constructed_; }
 
+  /// Those that were constructed before `claim`, newest first.
+  Attachment* early_attachments = nullptr;
+
  private:
   /// Throws an Error for the exception that is being handled.
   [[noreturn]] void give_up();

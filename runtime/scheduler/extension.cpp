@@ -18,9 +18,9 @@ std::vector<MakeExtension>& extension_makers() {
 
 }  // namespace
 
-bool register_extension(MakeExtension make) {
-  extension_makers().push_back(make);
-  return true;
+void register_extension(MakeExtension make) {
+  std::vector<MakeExtension>& makers = extension_makers();
+  if (std::ranges::find(makers, make) == makers.end()) makers.push_back(make);
 }
 
 std::vector<std::unique_ptr<Extension>> make_extensions() {

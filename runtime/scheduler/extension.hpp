@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "amulet/runtime/messages/at_load.hpp"
+
 namespace amulet::detail {
 
 class Machine;
@@ -51,8 +53,8 @@ class Extension {
 
 using MakeExtension = std::unique_ptr<Extension> (*)();
 
-/// Call it to initialize an inline variable in a header that amulet.hpp includes.
-bool register_extension(MakeExtension make);
+/// A header that amulet.hpp includes has this called by `at_load`. A second call does nothing.
+void register_extension(MakeExtension make);
 std::vector<std::unique_ptr<Extension>> make_extensions();
 
 }  // namespace amulet::detail

@@ -3,18 +3,20 @@
 
 #include <fmt/core.h>
 
+#include "amulet/pup/warning.hpp"
+
 namespace amulet::detail {
 
 void MessageLog::sending(int pe, Message& message) {
   if (message.control) return;
-  fmt::print(stderr, "amulet: PE {} sends {} bytes to PE {}: {}\n", pe_.rank, message.size(), pe,
-             handler_with_id(message.handler).name());
+  complain(fmt::format("PE {} sends {} bytes to PE {}: {}", pe_.rank, message.size(), pe,
+                       handler_with_id(message.handler).name()));
 }
 
 void MessageLog::received(Message& message) {
   if (message.control) return;
-  fmt::print(stderr, "amulet: PE {} receives {} bytes from PE {}: {}\n", pe_.rank, message.size(),
-             message.from, handler_with_id(message.handler).name());
+  complain(fmt::format("PE {} receives {} bytes from PE {}: {}", pe_.rank, message.size(),
+                       message.from, handler_with_id(message.handler).name()));
 }
 
 }  // namespace amulet::detail

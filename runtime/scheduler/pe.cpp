@@ -3,29 +3,32 @@
 
 #include <fmt/core.h>
 
-#include <cstdlib>
+#include <mutex>
 #include <utility>
 
 #include "amulet/pup/error.hpp"
+#include "amulet/runtime/scheduler/copies.hpp"
 
 namespace amulet::detail {
 
-std::size_t new_service_slot() {
-  static constinit std::size_t used = 0;
-  if (used == Pe::kMostServices) std::abort();
-  return used++;
+PeSerials::PeSerials(int first_pe, int count) : first_pe(first_pe), count(count) {
+  static constinit std::atomic<std::uint32_t> next = 1;
+  do {
+    first = next.fetch_add(count);
+  } while (first == 0 || first + count < first);
 }
 
 Pe::Pe(int rank, Process& process, Transport& transport)
     : rank(rank),
       num_pes(process.topology.num_pes()),
+      serial(process.serials.first + rank - process.serials.first_pe),
       process(process),
       transport(transport),
       outbox(*this),
       scheduler(*this) {}
 
 Pe::~Pe() {
-  current_pe = this;
+  set_current_pe(this);
   port.close();
   scheduler.halt();
   scheduler.abandon_work();
@@ -36,7 +39,18 @@ Pe::~Pe() {
       if (service.get() == order_.back()) service.reset();
     }
   }
-  current_pe = nullptr;
+  set_current_pe(nullptr);
+}
+
+void Pe::keep_service(ServiceSlot& slot, std::unique_ptr<Service> service) {
+  if (slot == 0) {
+    static constinit std::mutex mutex;
+    static constinit std::size_t used = 0;
+    const std::scoped_lock lock(mutex);
+    if (slot == 0) slot = ++used;
+  }
+  order_.push_back(service.get());
+  services_.at(slot) = std::move(service);
 }
 
 void Pe::each_service(const std::function<void(Service&)>& visit) {
@@ -45,9 +59,15 @@ void Pe::each_service(const std::function<void(Service&)>& visit) {
 }
 
 void reject_outside_job() {
+  reject_if_other_copy_runs();
   throw Error(
       "this thread is running no PE; call Amulet from the task given to amulet::run or "
       "run_each, or from an object's methods");
+}
+
+void reject_other_pe(const Pe& owner, const char* action) {
+  throw Error(fmt::format("{} was called on PE {}, for an object that is on PE {}", action,
+                          this_pe().rank, owner.rank));
 }
 
 void check_pe(int pe, std::string_view role) {

@@ -2,20 +2,21 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
+#include "amulet/runtime/control/watchdog.hpp"
 #include "amulet/runtime/machine/port.hpp"
 #include "amulet/runtime/machine/topology.hpp"
 #include "amulet/runtime/scheduler/scheduler.hpp"
+#include "amulet/runtime/tasks/future.hpp"
 
 namespace amulet::detail {
 
@@ -38,22 +39,29 @@ struct SchedulerSettings {
   std::uint64_t first_count = 0;  ///< Where message counters start.
   bool bundles_expected =
       false;  ///< Flush for long methods from the start, not from the first bundle.
+  IfStuck if_stuck = IfStuck::wait;
   /// Takes the job's output, on any of the first process's threads. Empty means stdout.
   std::function<void(std::string_view)> output;
 };
 
+/// The PEs of a job that are in this address space, and the numbers that tell them from all other
+/// PEs that it has had.
+struct PeSerials {
+  /// Takes the next `count` serials.
+  PeSerials(int first_pe, int count);
+
+  int first_pe;
+  std::uint32_t count;
+  std::uint32_t first;
+};
+
 /// What the PEs of one process share.
 struct Process {
-  Process(const Topology& topology, const SchedulerSettings& settings, bool simulated)
-      : topology(topology), settings(settings), simulated(simulated) {}
-
   const Topology& topology;
   const SchedulerSettings& settings;
   const bool simulated;
-
-  std::mutex mutex;
-  /// The values behind Shared handles, under `mutex`.
-  std::unordered_map<std::uint64_t, const void*> shared_values;
+  const PeSerials serials;
+  Watchdog& watchdog;
 };
 
 /// A layer's state on one PE. It is built from the Pe, on first use.
@@ -72,9 +80,10 @@ class Service {
   virtual void close() {}
 };
 
-std::size_t new_service_slot();
+/// A service's place in a Pe. It is 0, where nothing is kept, until the first one is built.
+using ServiceSlot = std::atomic<std::size_t>;
 template <class S>
-inline const std::size_t service_slot = new_service_slot();
+[[gnu::visibility("hidden")]] inline constinit ServiceSlot service_slot{0};
 
 class Pe {
  public:
@@ -88,18 +97,24 @@ class Pe {
     return topology().process_of(pe) == topology().process_of(rank);
   }
 
+  /// The rank of the PE with that serial, if it is of this job.
+  std::optional<int> neighbour_with_serial(std::uint32_t other) const {
+    const std::uint32_t offset = other - process.serials.first;
+    if (offset >= process.serials.count) return std::nullopt;
+    return process.serials.first_pe + static_cast<int>(offset);
+  }
+
   template <class S>
   S& service() {
-    Service* known = services_[service_slot<S>].get();
-    if (known != nullptr) [[likely]] {
-      return static_cast<S&>(*known);
+    if (S* known = find_service<S>()) [[likely]] {
+      return *known;
     }
     return add_service<S>();
   }
   /// Null if it has not been built.
   template <class S>
   S* find_service() const {
-    return static_cast<S*>(services_[service_slot<S>].get());
+    return static_cast<S*>(services_[service_slot<S>.load(std::memory_order_relaxed)].get());
   }
 
   /// Builds `S` from this PE and `arguments`.
@@ -107,8 +122,7 @@ class Pe {
   [[gnu::noinline]] S& add_service(Arguments&&... arguments) {
     auto made = std::make_unique<S>(*this, std::forward<Arguments>(arguments)...);
     S& service = *made;
-    order_.push_back(made.get());
-    services_[service_slot<S>] = std::move(made);
+    keep_service(service_slot<S>, std::move(made));
     return service;
   }
   /// Calls `visit` on each, oldest first.
@@ -116,6 +130,7 @@ class Pe {
 
   const int rank;
   const int num_pes;
+  const std::uint32_t serial;  ///< Never 0.
   Process& process;
   Transport& transport;
   Collections* collections = nullptr;  ///< One of the services, which every send needs.
@@ -127,12 +142,19 @@ class Pe {
   Scheduler scheduler;
 
  private:
+  void keep_service(ServiceSlot& slot, std::unique_ptr<Service> service);
+
   std::array<std::unique_ptr<Service>, kMostServices> services_;
   std::vector<Service*> order_;
 };
 
 /// The PE that this thread is running.
-inline constinit thread_local Pe* current_pe = nullptr;
+[[gnu::visibility("hidden")]] inline constinit thread_local Pe* current_pe = nullptr;
+
+inline void set_current_pe(Pe* pe) {
+  current_pe = pe;
+  current_pe_serial = pe == nullptr ? 0 : pe->serial;
+}
 
 [[noreturn]] void reject_outside_job();
 
@@ -142,6 +164,9 @@ inline Pe& this_pe() {
   }
   return *current_pe;
 }
+
+/// Throws for the caller of `action`, who is not on `owner`.
+[[noreturn]] void reject_other_pe(const Pe& owner, const char* action);
 
 /// Throws unless `pe` is a PE of this job. `role` names what asked for it.
 void check_pe(int pe, std::string_view role);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "amulet/runtime/control/quiescence.hpp"
+#include "amulet/runtime/control/shutdown.hpp"
 #include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/scheduler/dispatch.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
@@ -236,7 +237,7 @@ bool Scheduler::work() {
 }
 
 Worker::State Scheduler::step() {
-  current_pe = &pe_;
+  if (current_pe != &pe_) set_current_pe(&pe_);
   bool worked = true;
   try {
     worked = work();
@@ -252,8 +253,8 @@ Worker::State Scheduler::step() {
 }
 
 Duration Scheduler::rest() {
-  current_pe = &pe_;
-  if (halted_) return Duration::max();
+  set_current_pe(&pe_);
+  if (halted_) return pe_.service<Shutdown>().rest();
   const Duration next_wave = pe_.service<Quiescence>().watch_for_deadlock();
   return alarms_.empty() ? next_wave : std::min(next_wave, alarms_.begin()->first);
 }

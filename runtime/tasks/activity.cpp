@@ -1,9 +1,11 @@
 // Starts, suspends, wakes and ends activities.
 #include "amulet/runtime/tasks/activity.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "amulet/pup/error.hpp"
+#include "amulet/pup/stack.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
 
 namespace amulet::detail {
@@ -31,9 +33,30 @@ Activity::~Activity() {
 
 void Activity::start(std::coroutine_handle<> frame) {
   Activity*& running = current_pe->scheduler.activities.running;
-  Activity* outer = std::exchange(running, this);
+  if (running != nullptr) return start_nested(frame);
+  running = this;
   drive(frame);
-  running = outer;
+  running = nullptr;
+}
+
+[[gnu::noinline]] void Activity::start_nested(std::coroutine_handle<> frame) {
+  constexpr int kAlwaysNested = 16;
+  constexpr std::size_t kMostStackUsed = std::size_t{4} << 20;
+  Scheduler& scheduler = current_pe->scheduler;
+  ActivityList& all = scheduler.activities;
+  if (all.nested_starts >= kAlwaysNested) {
+    const StackBounds stack = this_threads_stack();
+    const std::size_t size = stack.top - stack.bottom;
+    if (stack.has_less_than(size - std::min(size / 2, kMostStackUsed))) {
+      resume_point_ = frame;
+      return scheduler.make_ready(*this);
+    }
+  }
+  Activity* outer = std::exchange(all.running, this);
+  ++all.nested_starts;
+  drive(frame);
+  --all.nested_starts;
+  all.running = outer;
 }
 
 void Activity::end() noexcept {
@@ -74,7 +97,21 @@ std::vector<const Activity*> ActivityList::oldest_first() const {
   return all;
 }
 
+void ActivityList::cancel_those_of(const Actor& actor) {
+  for (Activity* next = newest_; next != nullptr;) {
+    Activity& activity = *std::exchange(next, next->next_);
+    if (activity.context_.actor != &actor) continue;
+    remove(activity);
+    activity.previous_ = nullptr;
+    activity.context_.actor = nullptr;
+    activity.resume_point_ = std::noop_coroutine();
+    cancelled_.push_back(&activity);
+    activity.drop_frames();
+  }
+}
+
 void ActivityList::abandon() {
+  for (Activity* activity : std::exchange(cancelled_, {})) add(*activity);
   while (newest_ != nullptr) {
     delete newest_;
     first_ready_ = nullptr;

@@ -15,7 +15,7 @@
 namespace amulet::detail {
 
 /// Where a frame that has just suspended asked to go on, if it could not jump there.
-inline constinit thread_local std::coroutine_handle<> next_frame;
+[[gnu::visibility("default")]] inline constinit thread_local std::coroutine_handle<> next_frame;
 
 /// The result for an `await_suspend` that goes on with `frame`. g++ makes that a jump only when it
 /// optimizes fully, and otherwise a long loop of awaits would use up the stack.
@@ -61,7 +61,8 @@ class Activity : public Pooled {
   Activity(const Activity&) = delete;
   Activity& operator=(const Activity&) = delete;
 
-  /// Runs `frame` until it first suspends. The activity deletes itself when the frame ends.
+  /// Runs `frame` until it first suspends. The activity deletes itself when the frame ends. Where
+  /// tasks that start tasks have used much of the stack, it runs once they have suspended.
   void start(std::coroutine_handle<> frame);
   /// Called as the outermost frame ends.
   void end() noexcept;
@@ -84,6 +85,8 @@ class Activity : public Pooled {
 
   /// Hands the result on. An exception ends the job.
   virtual void deliver_result() = 0;
+  virtual void drop_frames() noexcept = 0;
+  void start_nested(std::coroutine_handle<> frame);
 
   Context context_;
   std::coroutine_handle<> resume_point_;
@@ -100,6 +103,8 @@ class ActivityList {
   void add(Activity& activity);
   void remove(const Activity& activity);
   std::vector<const Activity*> oldest_first() const;
+  /// Destroys the frames of an object whose constructor has thrown, or that has otherwise gone.
+  void cancel_those_of(const Actor& actor);
   /// Destroys them all.
   void abandon();
 
@@ -120,8 +125,11 @@ class ActivityList {
   }
 
   Activity* running = nullptr;
+  int nested_starts = 0;  ///< Of activities by activities, on the stack now.
 
  private:
+  /// They have no frames, and are kept because a queue may still hold their addresses.
+  std::vector<Activity*> cancelled_;
   Activity* newest_ = nullptr;
   Activity* first_ready_ = nullptr;
   Activity** last_ready_ = &first_ready_;

@@ -23,8 +23,28 @@ void FutureBase::accept(const Body& /*body*/, bool /*last_use*/) {
 }
 
 void FutureBase::fail(std::exception_ptr error) {
-  complete();
+  expect_pending();
   error_ = std::move(error);
+  complete();
+}
+
+void FutureBase::fail_to_unpack() {
+  fail(std::make_exception_ptr(Error(fmt::format("the result of {} cannot be unpacked: {}",
+                                                 describe(), explain(std::current_exception())))));
+}
+
+void FutureBase::adopt_or_reject(const char* what) {
+  const Pe& pe = this_pe();
+  if (owner_ == 0) {
+    owner_ = pe.serial;
+  } else if (const std::optional<int> owner = pe.neighbour_with_serial(owner_)) {
+    throw Error(
+        fmt::format("this {} belongs to PE {}, and cannot be used on PE {}; to reach it "
+                    "from another PE, use a Promise's callback",
+                    what, *owner, pe.rank));
+  } else {
+    throw Error(fmt::format("this {} belongs to an earlier job", what));
+  }
 }
 
 std::string FutureBase::describe() const {
@@ -35,6 +55,8 @@ std::string FutureBase::describe() const {
   return text;
 }
 
-void reject_empty_future() { throw Error("this Future is empty: no operation made it"); }
+void reject_empty_future() {
+  throw Error("this Future is empty: no operation made it, or it was moved from");
+}
 
 }  // namespace amulet::detail

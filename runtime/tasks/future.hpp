@@ -21,6 +21,9 @@ namespace detail {
 template <class T>
 using Storable = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
 
+/// Names the PE that this thread is running, among all that the process has had. 0 is none.
+[[gnu::visibility("default")]] inline constinit thread_local std::uint32_t current_pe_serial = 0;
+
 /// Shared, on one PE, by a Future and whatever will complete it.
 class FutureBase : public Pooled, public Waitable {
  public:
@@ -38,6 +41,15 @@ class FutureBase : public Pooled, public Waitable {
   }
 
   bool ready() const { return ready_; }
+  /// Throws if it belongs to another PE or job than the caller's. `what` is "Future" or "Promise".
+  void expect_owner(const char* what) {
+    if (owner_ != current_pe_serial) [[unlikely]] {
+      adopt_or_reject(what);
+    }
+  }
+  /// The serial of its PE, or 0 if it was made outside a job and no PE has used it.
+  std::uint32_t owner() const { return owner_; }
+
   void watch(Activity& waiter) {
     if (waiter_ != nullptr && waiter_ != &waiter) reject("two tasks await one Future");
     waiter_ = &waiter;
@@ -57,8 +69,12 @@ class FutureBase : public Pooled, public Waitable {
   std::string describe() const override;
 
  protected:
-  void complete() {
+  void expect_pending() const {
     if (ready_) reject("a Promise was given a second value");
+  }
+  /// Fails with an Error for the exception that is being handled.
+  void fail_to_unpack();
+  void complete() {
     ready_ = true;
     if (waiter_ != nullptr) std::exchange(waiter_, nullptr)->wake();
   }
@@ -75,12 +91,14 @@ class FutureBase : public Pooled, public Waitable {
  private:
   [[noreturn]] static void reject(const char* misuse);
   void report_unseen_error() const noexcept;
+  void adopt_or_reject(const char* what);
 
   std::exception_ptr error_;
   Activity* waiter_ = nullptr;
   const char* verb_;
   const Handler* method_;
   std::uint32_t references_ = 0;
+  std::uint32_t owner_ = current_pe_serial;
   bool ready_ = false;
   bool claimed_ = false;
 };
@@ -92,8 +110,9 @@ class FutureState : public FutureBase {
 
   template <class... Value>
   void set(Value&&... value) {
-    complete();
+    expect_pending();
     if constexpr (!std::is_void_v<T>) value_.emplace(std::forward<Value>(value)...);
+    complete();
   }
   T take() {
     claim();
@@ -114,8 +133,13 @@ class RemoteState : public FutureState<T> {
     if constexpr (std::is_void_v<T>) {
       this->set();
     } else {
-      BodyReader reader(body, last_use);
-      this->set(reader.read<T>());
+      try {
+        BodyReader reader(body, last_use);
+        this->set(reader.read<T>());
+        if (!is_flat<T> && reader.has_more()) warn_left_over(typeid(T));
+      } catch (...) {
+        this->fail_to_unpack();
+      }
     }
   }
 };
@@ -194,6 +218,7 @@ class Future {
 
   detail::FutureAwaiter<T> operator co_await() const {
     if (!state_) detail::reject_empty_future();
+    if (!state_->ready()) state_->expect_owner("Future");
     return detail::FutureAwaiter<T>(state_);
   }
 

@@ -22,27 +22,76 @@ class Task;
 
 namespace detail {
 
+class TaskFrame;
+
 struct TaskPromiseBase {
   struct Finish : std::suspend_always {
     template <class Promise>
     std::coroutine_handle<> await_suspend(std::coroutine_handle<Promise> frame) noexcept {
       TaskPromiseBase& promise = frame.promise();
+      if (promise.parent != nullptr) std::exchange(promise.parent, nullptr)->child = nullptr;
       if (promise.activity == nullptr) return go_on_with(promise.caller);
       promise.activity->end();
       return std::noop_coroutine();
     }
   };
 
-  static void* operator new(std::size_t size) { return allocate_small(size); }
-  static void operator delete(void* frame, std::size_t size) noexcept { free_small(frame, size); }
+  static void* operator new(std::size_t size) { return allocate_frame(size); }
+  static void operator delete(void* frame, std::size_t size) noexcept { free_frame(frame, size); }
 
   std::suspend_always initial_suspend() noexcept { return {}; }
   Finish final_suspend() noexcept { return {}; }
   void unhandled_exception() noexcept { error = std::current_exception(); }
 
+  std::coroutine_handle<> frame;
+  TaskFrame* owner = nullptr;
   std::coroutine_handle<> caller;
   Activity* activity = nullptr;  ///< Set in an outermost frame, which has no caller.
+  // While one Task awaits another, these link the two.
+  TaskPromiseBase* parent = nullptr;
+  TaskPromiseBase* child = nullptr;
   std::exception_ptr error;
+};
+
+/// Owns a Task's frame, whatever its type.
+class TaskFrame {
+ public:
+  TaskFrame() = default;
+  explicit TaskFrame(TaskPromiseBase* promise) : promise_(promise) {
+    if (promise_ != nullptr) promise_->owner = this;
+  }
+  TaskFrame(TaskFrame&& other) noexcept : TaskFrame(std::exchange(other.promise_, nullptr)) {}
+  TaskFrame& operator=(TaskFrame&& other) noexcept {
+    TaskPromiseBase* taken = std::exchange(other.promise_, nullptr);
+    reset();
+    promise_ = taken;
+    if (taken != nullptr) taken->owner = this;
+    return *this;
+  }
+  ~TaskFrame() { reset(); }
+
+  void reset() noexcept {
+    if (promise_ == nullptr) return;
+    if (promise_->child != nullptr || promise_->parent != nullptr) [[unlikely]] {
+      leave_chain();
+    }
+    std::exchange(promise_, nullptr)->frame.destroy();
+  }
+
+  TaskPromiseBase& promise() const { return *promise_; }
+  /// Throws unless there is a frame that has yet to start.
+  TaskPromiseBase& unstarted() const {
+    if (promise_ == nullptr || promise_->caller) reject_start();
+    return *promise_;
+  }
+
+ private:
+  /// Destroys the frames that this one awaits, innermost first. Leaving that to each frame's
+  /// destructor would take stack for every link.
+  void leave_chain() noexcept;
+  [[noreturn]] void reject_start() const;
+
+  TaskPromiseBase* promise_ = nullptr;
 };
 
 template <class T>
@@ -72,13 +121,18 @@ struct TaskPromise<void> : TaskPromiseBase {
 
 template <class T>
 struct TaskAwaiter : std::suspend_always {
-  std::coroutine_handle<> await_suspend(std::coroutine_handle<> caller) noexcept {
-    frame.promise().caller = caller;
-    return go_on_with(frame);
+  template <class Promise>
+  std::coroutine_handle<> await_suspend(std::coroutine_handle<Promise> caller) noexcept {
+    promise.caller = caller;
+    if constexpr (std::is_base_of_v<TaskPromiseBase, Promise>) {
+      promise.parent = &caller.promise();
+      promise.parent->child = &promise;
+    }
+    return go_on_with(promise.frame);
   }
-  T await_resume() { return frame.promise().take(); }
+  T await_resume() { return static_cast<TaskPromise<T>&>(promise).take(); }
 
-  std::coroutine_handle<TaskPromise<T>> frame;
+  TaskPromiseBase& promise;
 };
 
 /// An activity whose outermost frame is a Task<T>.
@@ -86,20 +140,20 @@ template <class T>
 class TaskActivity : public Activity {
  public:
   void run(Task<T> task) {
-    task_ = std::move(task);
-    const auto frame = task_.unstarted();
-    frame.promise().activity = this;
-    start(frame);
+    task_ = std::move(task.frame_);
+    TaskPromiseBase& promise = task_.unstarted();
+    promise.activity = this;
+    start(promise.frame);
   }
 
  protected:
   /// The task's result, or its exception thrown again.
-  T take() { return task_.frame_.promise().take(); }
-  /// For a subclass that holds what the frame borrows, and so must end the frame first.
-  void drop_frame() { task_ = {}; }
+  T take() { return static_cast<TaskPromise<T>&>(task_.promise()).take(); }
+  /// Also for a subclass that holds what the frame borrows, and so must end the frame first.
+  void drop_frames() noexcept final { task_.reset(); }
 
  private:
-  Task<T> task_;
+  TaskFrame task_;
 };
 
 template <class T>
@@ -117,30 +171,20 @@ class [[nodiscard("a Task does nothing until it is awaited")]] Task {
   using value_type = T;
 
   Task() = default;
-  Task(Task&& other) noexcept : frame_(std::exchange(other.frame_, {})) {}
-  Task& operator=(Task other) noexcept {
-    std::swap(frame_, other.frame_);
-    return *this;
-  }
-  ~Task() {
-    if (frame_) frame_.destroy();
-  }
+  Task(Task&&) noexcept = default;
+  Task& operator=(Task&&) noexcept = default;
 
-  detail::TaskAwaiter<T> operator co_await() { return {{}, unstarted()}; }
+  detail::TaskAwaiter<T> operator co_await() { return {{}, frame_.unstarted()}; }
 
  private:
   friend promise_type;
   friend detail::TaskActivity<T>;
-  using Frame = std::coroutine_handle<promise_type>;
 
-  explicit Task(promise_type& promise) : frame_(Frame::from_promise(promise)) {}
-
-  Frame unstarted() const {
-    if (!frame_ || frame_.promise().caller) throw Error("a Task can be awaited only once");
-    return frame_;
+  explicit Task(promise_type& promise) : frame_(&promise) {
+    promise.frame = std::coroutine_handle<promise_type>::from_promise(promise);
   }
 
-  Frame frame_;
+  detail::TaskFrame frame_;
 };
 
 inline Task<void> detail::TaskPromise<void>::get_return_object() { return Task<void>(*this); }

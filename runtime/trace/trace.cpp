@@ -10,6 +10,8 @@
 #include <optional>
 
 #include "amulet/pup/pup.hpp"
+#include "amulet/pup/warning.hpp"
+#include "amulet/runtime/control/output.hpp"
 #include "amulet/runtime/control/shutdown.hpp"
 #include "amulet/runtime/machine/machine.hpp"
 #include "amulet/runtime/trace/recorder.hpp"
@@ -60,8 +62,10 @@ class Tracing final : public Extension {
     const Summary summary({program_invocation_short_name, machine.topology().pes_per_process(),
                            pes.front()->process.simulated, outcome.code, outcome.error},
                           recordings);
-    std::fflush(stdout);
-    if (stats_) fmt::print(stderr, "{}", stats_text(summary));
+    write_to_stdout({});
+    if (stats_ && std::fputs(stats_text(summary).c_str(), stderr) == EOF) {
+      failures_.emplace_back("+stats cannot write to standard error");
+    }
     write(json_, [&](OutputFile& file) { file.write(stats_json(summary) + '\n'); });
     write(report_, [&](OutputFile& file) { file.write(report_page(summary)); });
     write(trace_, [&](OutputFile& file) { write_trace(file, summary, recordings); });
@@ -129,10 +133,10 @@ class Tracing final : public Extension {
       most = std::max(most, recording.events.size() + recording.dropped);
     }
     if (dropped == 0) return;
-    fmt::print(stderr,
-               "amulet: the trace is truncated: {} events from the middle of the run were dropped; "
-               "+trace-limit {}M would have held them\n",
-               count_text(dropped), ((most * sizeof(TraceEvent) * recordings.size()) >> 20) + 1);
+    complain(fmt::format(
+        "the trace is truncated: {} events from the middle of the run were dropped; "
+        "+trace-limit {}M would have held them",
+        count_text(dropped), ((most * sizeof(TraceEvent) * recordings.size()) >> 20) + 1));
   }
 
   bool stats_ = false;

@@ -33,7 +33,7 @@ class Region {
 namespace detail {
 
 std::unique_ptr<Extension> make_tracing();
-inline const bool tracing_registered = register_extension(&make_tracing);
+inline constexpr const auto& tracing_registered = at_load<&register_extension, &make_tracing>;
 
 }  // namespace detail
 }  // namespace amulet

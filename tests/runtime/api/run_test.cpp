@@ -112,7 +112,8 @@ TEST_SUITE("alone") {
     }
     int code = 0;
     CHECK(captured(stderr, [&] { code = run({}, []() -> Task<> { co_await Future<>(); }); }) ==
-          "amulet: error on PE 0, in main: this Future is empty: no operation made it\n");
+          "amulet: error on PE 0, in main: this Future is empty: no operation made it, or it "
+          "was moved from\n");
     CHECK(code == 1);
   }
 

@@ -91,13 +91,21 @@ TEST_CASE("a bundle's records are read up to a malformed one, which is refused" 
   }
 }
 
+/// What a PE needs when there is no job.
+struct BareProcess {
+  const amulet::Topology& topology;
+  amulet::detail::HandlerNumbering handlers{};
+  amulet::detail::SchedulerSettings settings{};
+  amulet::detail::Watchdog watchdog{amulet::detail::IfStuck::wait};
+  amulet::detail::Process process{topology, settings, false, {0, 2}, watchdog};
+};
+
 TEST_CASE("a PE halts at a malformed bundle, and at a record that names no method" *
           doctest::test_suite("alone")) {
   for (const std::uint64_t word : {std::uint64_t{0}, record::word_of(16, 0, 0xfffd)}) {
     MockTransport transport;
-    const amulet::detail::SchedulerSettings settings;
-    amulet::detail::Process process(kTwoHosts, settings, false);
-    Pe pe(0, process, transport);
+    BareProcess bare{kTwoHosts};
+    Pe pe(0, bare.process, transport);
     pe.scheduler.step();
     CHECK_FALSE(pe.scheduler.halted());
     transport.arrive({word}, 16);
@@ -112,9 +120,8 @@ TEST_CASE("a sender has let go of a moved buffer by the time that it leaves" *
           doctest::test_suite("alone")) {
   using namespace amulet::detail;
   MockTransport transport;
-  const SchedulerSettings settings;
-  Process process(kTwoHosts, settings, false);
-  Pe pe(0, process, transport);
+  BareProcess bare{kTwoHosts};
+  Pe pe(0, bare.process, transport);
   pe.scheduler.step();
   emit(Postbox{1, handler_of<Raw<&greet>>.id, 0}, stage<Ints>(count_to(100'000)));
   CHECK(transport.holders == std::vector<std::uint32_t>{1});
@@ -124,10 +131,9 @@ TEST_CASE("a million idle steps allocate nothing" * doctest::test_suite("alone")
           doctest::skip(amulet::detail::testing::kSanitized)) {
   using amulet::detail::testing::Heap;
   const auto machine = amulet::detail::Machine::start({.pes = 2});
-  const amulet::detail::SchedulerSettings settings;
-  amulet::detail::Process process(machine->topology(), settings, false);
-  Pe sender(1, process, machine->transport(1));
-  Pe pe(0, process, machine->transport(0));
+  BareProcess bare{machine->topology()};
+  Pe sender(1, bare.process, machine->transport(1));
+  Pe pe(0, bare.process, machine->transport(0));
   const std::size_t at_first = Heap::allocations;
   sender.scheduler.step();
   amulet::detail::post<&greet>(sender, 0, {});

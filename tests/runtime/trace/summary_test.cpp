@@ -31,7 +31,7 @@ Recording busy_for(int first_half, int second_half, int runtime = 0) {
 }
 
 MethodTally ticks(std::uint64_t count, std::int64_t time_each, std::uint64_t bytes_each) {
-  all_handlers();
+  const HandlerNumbering numbering;
   return {.handler = handler_of<Raw<&tick>>.id,
           .calls = count,
           .time = static_cast<std::int64_t>(count) * time_each,
