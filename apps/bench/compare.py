@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import random
 import re
 import statistics
 import subprocess
@@ -72,10 +73,11 @@ def alternate(row: Row, peers: argparse.Namespace) -> dict[str, list[float]]:
     commands = {program: command_of(program, row, peers) for program in programs}
     times: dict[str, list[float]] = {}
     for _ in range(peers.runs):
-        for program, command in commands.items():
-            if command is not None:
+        # A run finds the pages that the last one freed, so none may always follow the same rival.
+        for program in random.sample(programs, len(programs)):
+            if (command := commands[program]) is not None:
                 times.setdefault(program, []).append(measure(command, row))
-    return times
+    return {program: times[program] for program in programs if program in times}
 
 
 def figure(value: float) -> str:

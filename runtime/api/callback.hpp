@@ -93,8 +93,7 @@ class Promise {
   template <class... Value>
     requires(sizeof...(Value) == (std::is_void_v<T> ? 0 : 1))
   void set_value(Value&&... value) {
-    if (state_ && state_->owner() != detail::current_pe_serial &&
-        detail::fail_on_owner(*state_, state_->link)) {
+    if (state_ && !state_->is_callers() && detail::fail_on_owner(*state_, state_->link)) {
       return;
     }
     (detail::expect_unsliced<T>({&typeid(T)}, value), ...);

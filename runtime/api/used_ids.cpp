@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <mutex>
 
-#include "amulet/runtime/messages/reply.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 
 namespace amulet::detail {
@@ -25,13 +24,13 @@ UsedIds UsedIds::agree(Machine& machine) {
 
 void UsedIds::note(Pe& pe) {
   const Collections& all = *pe.collections;
-  const UsedIds own{run_number(pe) + 1, all.created(), all.spawned * pe.num_pes};
+  const UsedIds own{pe.replies.run() + 1, all.created(), all.spawned * pe.num_pes};
   const std::scoped_lock lock(used_ids_mutex);
   used_ids.merge(own);
 }
 
 void UsedIds::apply_to(Pe& pe) const {
-  begin_run(pe, runs, false);
+  pe.replies.begin_run(runs, false);
   pe.collections->inherit(collections, chares, false);
 }
 

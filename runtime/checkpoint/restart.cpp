@@ -14,7 +14,6 @@
 #include "amulet/runtime/checkpoint/checkpoint.hpp"
 #include "amulet/runtime/checkpoint/folder.hpp"
 #include "amulet/runtime/control/shutdown.hpp"
-#include "amulet/runtime/messages/reply.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 
 namespace amulet::detail {
@@ -79,7 +78,7 @@ class RestartExtension final : public Extension {
     restart.stage = Restart::Stage::due;
     restart.folder = folder_;
     restart.id = found_.id;
-    begin_run(pe, std::max(run_number(pe), found_.counters.restarts + 1), true);
+    pe.replies.begin_run(std::max(pe.replies.run(), found_.counters.restarts + 1), true);
     pe.collections->inherit(found_.counters.collections, found_.counters.chares, true);
   }
 

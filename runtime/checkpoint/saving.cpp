@@ -217,7 +217,7 @@ Task<bool> write_checkpoint(const std::string& path, const std::type_info& type,
   manifest.state_type = demangle(type.name());
   manifest.pes = pe.num_pes;
   manifest.processes = pe.topology().num_processes();
-  manifest.counters.restarts = run_number(pe);
+  manifest.counters.restarts = pe.replies.run();
   std::ranges::sort(manifest.parts, {}, &stored::Part::pe);
   draft.commit(manifest, [&](Packer& packer) { pack_state(state, packer); });
   co_return saved.stop_requested;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <utility>
 
+#include <array>
 #include "amulet/runtime/machine/record.hpp"
 
 namespace amulet::detail {
@@ -64,12 +65,22 @@ struct Lane {
   }
 };
 
+/// The lanes that have been used lately, by PE.
+struct RecentLanes {
+  /// The lane to `pe` if that is among them, and else another.
+  Lane& of(int pe) const { return *slots[static_cast<unsigned>(pe) % slots.size()]; }
+  void add(Lane& lane) { slots[static_cast<unsigned>(lane.peer) % slots.size()] = &lane; }
+
+  std::array<Lane*, 128> slots{};
+};
+
 /// A record that has its front, and waits for its body.
 struct Opening {
   explicit operator bool() const { return lane != nullptr; }
 
-  [[gnu::always_inline]] void commit(std::size_t body_size) const {
-    lane->commit(lane->open_word, body + record::padded(body_size));
+  /// `word` is the lane's `open_word`.
+  [[gnu::always_inline]] void commit(std::uint64_t word, std::size_t body_size) const {
+    lane->commit(word, body + record::padded(body_size));
   }
 
   Lane* lane = nullptr;  ///< Null if the message cannot be written in place.

@@ -61,13 +61,13 @@ Port::Port(Lane& own, const Topology& topology, Transport& transport)
       topology_(topology),
       transport_(transport),
       window_(std::clamp(64 * kKiB * kKiB / topology.num_pes(), 128 * kKiB, 4 * kKiB * kKiB)) {
-  recent_.fill(&own);
+  recent_.slots.fill(&own);
 }
 
 Lane& Port::find_lane(int pe) {
   const std::lock_guard lock(mutex_);
   Lane& lane = pe == own_.peer ? own_ : peer(pe);
-  recent_[static_cast<unsigned>(pe) % recent_.size()] = &lane;
+  recent_.add(lane);
   return lane;
 }
 

@@ -2,7 +2,6 @@
 // unacknowledged bytes for each peer.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstdint>
 #include <deque>
@@ -25,11 +24,10 @@ class Port {
   /// `own` is the lane of this PE's messages to itself, which `lane_to` gives out like any other.
   Port(Lane& own, const Topology& topology, Transport& transport);
 
-  /// The lane to `pe` if that has been used lately, and else another.
-  Lane& recent_lane(int pe) { return *recent_[static_cast<unsigned>(pe) % recent_.size()]; }
+  const RecentLanes& recent_lanes() const { return recent_; }
 
   Lane& lane_to(int pe) {
-    Lane& lane = recent_lane(pe);
+    Lane& lane = recent_.of(pe);
     return lane.peer == pe ? lane : find_lane(pe);
   }
 
@@ -105,7 +103,7 @@ class Port {
   bool unspill(Peer& peer);
   void review(Peer& peer) const;
 
-  std::array<Lane*, 128> recent_{};
+  RecentLanes recent_;
   Lane& own_;
   const Topology& topology_;
   Transport& transport_;

@@ -275,6 +275,7 @@ template <class Destination, class... Staged>
   constexpr bool kMayRunPups = !((std::is_base_of_v<Run, std::remove_cvref_t<Staged>> ||
                                   is_flat<std::remove_cvref_t<Staged>>) &&
                                  ...);
+  const std::uint64_t word = opening.lane->open_word;  // Now, while it may be in a register.
   if constexpr (kMayRunPups) begin_packing();
   try {
     write_body(opening.lane, opening.body, size, staged...);
@@ -282,7 +283,7 @@ template <class Destination, class... Staged>
     abandon_message();
     throw;
   }
-  opening.commit(size);
+  opening.commit(word, size);
   if constexpr (kMayRunPups) end_packing();
 }
 

@@ -29,12 +29,14 @@ constexpr std::uint32_t kFewSends = 4;
 Outbox::Outbox(Pe& pe)
     : queue(pe.rank, pe.process.settings.chaos),
       port(queue.own, pe.process.topology, pe.transport),
-      traffic_{pe.process.settings.first_count, pe.process.settings.first_count},
-      attention_(queue.chaos ? kMarking : Attention{}),
       pe_(pe),
       uses_bundles_(pe.process.settings.bundles_expected),
       limit_(pe.process.settings.buffer_limit),
-      large_backlog_(std::min(kLargeBacklog, limit_ / 16)) {}
+      large_backlog_(std::min(kLargeBacklog, limit_ / 16)) {
+  traffic_ = {pe.process.settings.first_count, pe.process.settings.first_count};
+  if (queue.chaos) attention_ = kMarking;
+  recent_lanes_ = &port.recent_lanes();
+}
 
 void Outbox::observe(Observer& observer) {
   observers_.push_back(&observer);
@@ -45,7 +47,7 @@ void Outbox::observe(Observer& observer) {
   if (is_packing()) return false;
   if (priority == 0) return true;
   if (to == pe_.rank) return !queue.chaos;
-  return priority > 0 || !Port::can_be_overtaken(port.lane_to(to));
+  return !should_overtake(port.lane_to(to), priority);
 }
 
 Opening Outbox::open(int to, Message front, std::size_t size, Limit limit) {
@@ -73,7 +75,7 @@ void Outbox::make_room(Lane& lane, std::size_t size, Limit limit) {
 }
 
 void Outbox::send(int to, const Message& message) {
-  Lane& lane = port.recent_lane(to);
+  Lane& lane = port.recent_lanes().of(to);
   const std::size_t size = record::body_offset(message) + message.body.bytes.size();
   if (attention_ != 0 || message.priority != 0 || !message.body.parts.empty() || lane.peer != to ||
       size > lane.largest || !lane.fits(size)) {

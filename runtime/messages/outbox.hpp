@@ -8,6 +8,7 @@
 
 #include "amulet/runtime/machine/invariant.hpp"
 #include "amulet/runtime/machine/port.hpp"
+#include "amulet/runtime/messages/sender.hpp"
 #include "amulet/runtime/scheduler/observer.hpp"
 #include "amulet/runtime/scheduler/run_queue.hpp"
 
@@ -16,31 +17,16 @@ namespace amulet::detail {
 class Activity;
 class Pe;
 
-/// Totals for quiescence: the job is quiet only when the PEs' sums agree.
-struct Traffic {
-  std::uint64_t sent = 0;
-  std::uint64_t received = 0;
-
-  friend bool operator==(const Traffic&, const Traffic&) = default;
-};
-
 /// Whether an operation is the program's, and so throws at +buffer-limit.
 enum class Limit : bool { waived, applies };
 
 /// There are two ways to send. `open` has the caller pack a body straight into the lane; `send`
 /// takes a message that is packed already, and never fails. Neither runs a method.
-class Outbox {
+class Outbox : public Sender {
  public:
-  /// Reasons for a send to do more than write its record, as bits.
-  enum Attention : std::uint32_t {
-    kCounting = 1,    ///< Observers want to be told of it, by `note_opened`.
-    kAddressing = 2,  ///< Observers want to know its object.
-    kMarking = 4,     ///< Observers may mark it, or it may be shuffled or given a strategy.
-    kFlushing = 8,    ///< Bundles may have to leave after it.
-    kPacking = 16,    ///< It comes from inside a pup, while another message is open.
-  };
-
   explicit Outbox(Pe& pe);
+
+  Pe& pe() const { return pe_; }
 
   /// Throws if the program's waiting messages hold more than +buffer-limit. Each of its operations
   /// calls this before it changes anything. Outside users' code, it never throws.
@@ -50,34 +36,24 @@ class Outbox {
     }
   }
 
-  std::uint32_t attention() const { return attention_; }
-
   /// Writes a message's front into the lane to PE `to`, and counts it as sent. The caller packs
   /// `size` bytes of body, and commits or calls `abandon`. It fails if the message needs `send`.
   Opening open(int to, Message front, std::size_t size, Limit limit);
 
-  /// The usual case of `open`, which makes no call and so saves no registers. It also fails if the
-  /// lane is not at hand with room. It ignores `attention`.
-  template <bool Long>
-  [[gnu::always_inline]] Opening try_open(int to, const Message& front, std::size_t size) {
-    Lane* lane = &port.recent_lane(to);
+  /// As `try_open_short`, for a message that may have a priority or a head.
+  [[gnu::always_inline]] Opening try_open_long(int to, const Message& front, std::size_t size) {
+    Lane* lane = &port.recent_lanes().of(to);
     if (lane->peer != to) return {};
-    if (Long && front.priority != 0) {
-      if (to == queue.own.peer) {
-        lane = queue.find_level(front.priority);
-        if (lane == nullptr) return {};
-      } else if (front.priority < 0 && Port::can_be_overtaken(*lane)) {
-        return {};
-      }
-    }
-    const std::size_t room = (Long ? record::long_body_offset(front) : record::kHeaderBytes) + size;
-    if (room > lane->largest || !lane->fits(room)) [[unlikely]] {
+    if (front.priority != 0 && to == queue.own.peer) {
+      lane = queue.find_level(front.priority);
+      if (lane == nullptr) return {};
+    } else if (should_overtake(*lane, front.priority)) {
       return {};
     }
-    return start_record<Long>(*lane, front, size);
+    return try_record<true>(*lane, front, size);
   }
 
-  /// Tells the observers of a message that `try_open` has started.
+  /// Tells the observers of a message that one of those two has started.
   [[gnu::always_inline]] void note_opened(int to, HandlerId handler, std::size_t size) {
     for (Observer* observer : observers_) observer->opened(to, handler, size);
   }
@@ -113,7 +89,6 @@ class Outbox {
   /// Whether the messages that wait for the program hold more than +buffer-limit by themselves.
   bool holds_too_much() const { return held_bytes_ > limit_; }
 
-  const Traffic& traffic() const { return traffic_; }
   void count_received() { ++traffic_.received; }
 
   /// Bytes that this PE holds and that will leave without the program's help.
@@ -160,12 +135,9 @@ class Outbox {
     std::function<void()> rest;
   };
 
-  template <bool Long>
-  [[gnu::always_inline]] Opening start_record(Lane& lane, const Message& front, std::size_t size) {
-    std::byte* start = lane.cursor;
-    ++traffic_.sent;
-    lane.open_word = record::write_front_as<Long>(start, front, size);
-    return {&lane, start + (Long ? record::long_body_offset(front) : record::kHeaderBytes)};
+  /// Whether a message to another PE should pass its lane, as a packet of its own.
+  static bool should_overtake(const Lane& lane, int priority) {
+    return priority < 0 && Port::can_be_overtaken(lane);
   }
 
   bool is_packing() const { return (attention_ & kPacking) != 0; }
@@ -178,9 +150,7 @@ class Outbox {
   bool release_producers();
   static void pushed_back(Pe& pe, const Message& message, int change);
 
-  Traffic traffic_;
   std::uint64_t since_released_ = 0;
-  std::uint32_t attention_ = 0;
   Pe& pe_;
   std::vector<Observer*> observers_;
 

@@ -27,7 +27,7 @@ struct Postbox {
     Outbox& outbox = this_pe().outbox;
     if (priority == 0 && outbox.attention() == 0) {
       const Message header{.handler = handler, .target = target};
-      if (const Opening opening = outbox.try_open<false>(pe, header, size)) return opening;
+      if (const Opening opening = outbox.try_open_short(pe, header, size)) return opening;
     }
     return outbox.open(pe, front(), size, Limit::waived);
   }

@@ -11,7 +11,7 @@ namespace amulet::detail {
 
 struct Reply {
   std::uint64_t token = 0;  ///< 0 if nothing waits.
-  std::int64_t pe = 0;      ///< Above its 32 low bits, the `run_number` of its job.
+  std::int64_t pe = 0;      ///< Above its 32 low bits, its job's `Replies::run`.
 
   explicit operator bool() const { return token != 0; }
   friend bool operator==(const Reply&, const Reply&) = default;
@@ -29,11 +29,6 @@ struct Reply {
   void reject(const std::string& error) const;
   void report_progress(std::uint64_t answered, std::uint64_t expected) const;
 };
-
-/// Tells this job's futures from those of the process's earlier jobs, and from those that a
-/// checkpoint mentions. Call it before any is made.
-void begin_run(Pe& pe, std::uint32_t number, bool restarting);
-std::uint32_t run_number(Pe& pe);
 
 /// Keeps `state` until it is ready, and returns its address.
 Reply expect_reply(FutureBase& state);

@@ -37,7 +37,7 @@ class Residents {
     window_.resize(span);
   }
 
-  void add(Actor& actor) {
+  [[gnu::always_inline]] void add(Actor& actor) {
     const std::uint64_t code = actor.key.code();
     invariant(!kCheckInvariants || find(code, actor.key.bytes()) == nullptr,
               "no two objects on a PE have one key");
@@ -45,7 +45,7 @@ class Residents {
     window_[code - first_] = &actor;
   }
 
-  void remove(const Actor& actor) {
+  [[gnu::always_inline]] void remove(const Actor& actor) {
     const std::uint64_t code = actor.key.code();
     if (code - first_ < count_) {
       window_[code - first_] = nullptr;

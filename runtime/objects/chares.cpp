@@ -180,14 +180,19 @@ std::uint64_t create_seed(const SeedCreation& creation, const Body& arguments) {
   Pe& here = this_pe();
   if (arguments.size() <= SeedCreation::kSmall) here.outbox.admit();
   auto& seeds = here.service<Seeds>();
-  const Label label{creation.class_entry.key | kChareBit, seeds.new_number(), 0, creation.priority,
-                    creation.constructor.id};
-  if (creation.pe) {
-    place_chare(here, *creation.pe, label, arguments);
+  const std::uint64_t number = seeds.new_number();
+  // A Label that both branches shared would be stored in pieces and then loaded whole, which
+  // stalls.
+  const auto label = [&] {
+    return Label{creation.class_entry.key | kChareBit, number, 0, creation.priority,
+                 creation.constructor.id};
+  };
+  if (creation.pe) [[unlikely]] {
+    place_chare(here, *creation.pe, label(), arguments);
   } else {
-    seeds.add(label, arguments);
+    seeds.add(label(), arguments);
   }
-  return label.number;
+  return number;
 }
 
 }  // namespace amulet::detail

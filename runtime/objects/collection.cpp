@@ -35,17 +35,9 @@ void Collection::expect(std::span<const std::uint64_t> keys) {
   by_key_.expect(keys);
 }
 
-void Collection::adopt(Object& object) {
-  object.owner = this;
-  object.slot = residents_.size();
-  residents_.push_back(&object);
-  by_key_.add(object);
-  if (membership) membership->joined(object.position);
-}
-
 void Collection::forget(Object& object) {
-  residents_.back()->slot = object.slot;
-  residents_[object.slot] = residents_.back();
+  residents_.back()->set_slot(object.slot());
+  residents_[object.slot()] = residents_.back();
   residents_.pop_back();
   by_key_.remove(object);
   if (pe.scheduler.halted()) return;

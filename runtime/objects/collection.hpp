@@ -52,7 +52,13 @@ class Collection : public Identity {
   /// Prepares for the residents with these sorted keys. There must be none yet.
   void expect(std::span<const std::uint64_t> keys);
 
-  void adopt(Object& object);
+  [[gnu::always_inline]] void adopt(Object& object) {
+    object.owner = this;
+    object.set_slot(residents_.size());
+    residents_.push_back(&object);
+    by_key_.add(object);
+    if (membership) membership->joined(object.position);
+  }
   /// Called as an object is destroyed, whether to migrate or for good.
   void forget(Object& object);
   /// The object with this key is gone for good, or its constructor failed.

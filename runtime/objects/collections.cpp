@@ -91,8 +91,8 @@ Collection& Collections::add(CollectionSpec spec) {
   invariant(added == nullptr, "a collection is added once");
   added = std::make_unique<Collection>(*this, pe_, std::move(spec), std::move(locations));
   const Directory& directory = added->locations->directory;
-  by_id_.insert(id, {id, added->alias(), added->alias() == 0 ? 0 : directory.scale(), &directory,
-                     added.get()});
+  by_id_.insert(id, {id, added->alias(), added->alias() == 0 ? HomeFormula{} : directory.formula(),
+                     &directory.moved(), &directory, added.get()});
   return *added;
 }
 
@@ -108,7 +108,7 @@ void Collections::remove(std::uint64_t id) {
   Locations& locations = *gone.mapped()->locations;
   if (locations.members.size() == 1) families_.erase(locations.id);
   by_id_.erase(id);
-  pe_.last_collection = {};
+  pe_.outbox.last_collection = {};
   destroyed_.insert(id);
   for (const OwnedMessage& kept : locations.take_held(id)) return_to_sender(kept.message());
 }
@@ -136,7 +136,8 @@ std::string Collections::name_of(const Actor& actor) const {
 
 void Collections::unpinned(Actor& actor) {
   const auto& object = static_cast<const Object&>(actor);
-  const bool has_request = object.rare != nullptr && object.rare->pending_move != Extras::kStay;
+  const bool has_request = object.pending_destroy() ||
+                           (object.rare != nullptr && object.rare->pending_move != Extras::kStay);
   if (has_request || collection_of(object).locations->members.size() > 1) requests.consider(object);
 }
 

@@ -24,12 +24,12 @@ class Collections final : public Service, public Actors {
 
   /// Null for one that this PE has yet to add. It becomes the PE's `last_collection`.
   [[gnu::always_inline]] const KnownCollection* known_by_id(std::uint64_t id) {
-    if (pe_.last_collection.id != id) [[unlikely]] {
+    if (pe_.outbox.last_collection.id != id) [[unlikely]] {
       const KnownCollection* found = by_id_.find(id);
       if (found == nullptr) return nullptr;
-      pe_.last_collection = *found;
+      pe_.outbox.last_collection = *found;
     }
-    return &pe_.last_collection;
+    return &pe_.outbox.last_collection;
   }
 
   [[gnu::always_inline]] Collection* find(std::uint64_t id) {

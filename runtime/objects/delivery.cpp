@@ -36,53 +36,20 @@ namespace {
   return opening;
 }
 
-[[gnu::always_inline]] inline Message short_front_of(std::uint32_t alias, std::uint64_t number,
-                                                     HandlerId method) {
-  return {.handler = method, .index = alias, .target = number};
-}
-
-bool is_short(const Address& address) {
-  return address.key.is_number() && std::bit_cast<std::uint64_t>(address.handling) == 0;
-}
-
 /// The same, if everything that it needs is at hand. `Long` is for a priority or a packed key.
 template <bool Long>
-[[gnu::always_inline]] inline Opening try_open(Pe& pe, const Address& address, HandlerId method,
-                                               std::size_t size) {
-  const KnownCollection& last = pe.last_collection;
-  if (last.id != address.collection && !pe.collections->known_by_id(address.collection)) return {};
+[[gnu::always_inline]] inline Opening try_open(Outbox& outbox, const Address& address,
+                                               HandlerId method, std::size_t size) {
+  const KnownCollection& last = outbox.last_collection;
+  if (last.id != address.collection && !outbox.pe().collections->known_by_id(address.collection))
+    return {};
   if (last.alias == 0 || (Long && address.handling.route)) return {};
-  const Message front = Long ? front_of(last.alias, address.key, method, address.handling.priority)
-                             : short_front_of(last.alias, address.key.number(), method);
+  const Message front =
+      Long ? front_of(last.alias, address.key, method, address.handling.priority)
+           : Message{.handler = method, .index = last.alias, .target = address.key.number()};
   int to = 0;
   if (!last.directory->find(front.target, to)) return {};
-  return pe.outbox.try_open<Long>(to, front, size);
-}
-
-// Each of these is a function of its own so that it saves only the registers that it needs.
-
-template <bool Long>
-[[gnu::noinline]] Opening open_unattended(const Address& address, HandlerId method,
-                                          std::size_t size) {
-  const Opening opening = try_open<Long>(*current_pe, address, method, size);
-  if (opening) return opening;
-  return open_slowly(address, method, size);
-}
-
-[[gnu::noinline]] Opening open_attended(const Address& address, HandlerId method,
-                                        std::size_t size) {
-  Pe& pe = this_pe();
-  const std::uint32_t attention = pe.outbox.attention();
-  if (attention > (Outbox::kCounting | Outbox::kAddressing))
-    return open_slowly(address, method, size);
-  const Opening opening = is_short(address) ? try_open<false>(pe, address, method, size)
-                                            : try_open<true>(pe, address, method, size);
-  if (!opening) return open_slowly(address, method, size);
-  if ((attention & Outbox::kAddressing) != 0) {
-    pe.scheduler.note_addressed(address.collection, {&address.key, 1}, size);
-  }
-  pe.outbox.note_opened(opening.lane->peer, method, size);
-  return opening;
+  return Long ? outbox.try_open_long(to, front, size) : outbox.try_open_short(to, front, size);
 }
 
 /// The sender's path has no room for this check, so the message finds out where it arrives.
@@ -110,23 +77,30 @@ struct Destroy {
 
 }  // namespace
 
-Opening open_message(const Address& address, HandlerId method, std::size_t size,
-                     std::uint64_t number) {
-  Pe* pe = current_pe;
-  if (pe == nullptr || pe->outbox.attention() != 0) return open_attended(address, method, size);
-  if (!is_short(address)) return open_unattended<true>(address, method, size);
-  const KnownCollection& last = pe->last_collection;
-  const Message front = short_front_of(last.alias, number, method);
-  if (last.id != address.collection || last.scale == 0 ||
-      !last.directory->is_at_home(front.target)) {
-    return open_unattended<false>(address, method, size);
-  }
-  const Opening opening =
-      pe->outbox.try_open<false>(HomeFormula::scaled(front.target, last.scale), front, size);
-  if (opening) [[likely]] {
-    return opening;
-  }
+template <bool Long>
+Opening open_unattended(Sender& sender, const Address& address, HandlerId method,
+                        std::size_t size) {
+  const Opening opening = try_open<Long>(static_cast<Outbox&>(sender), address, method, size);
+  if (opening) return opening;
   return open_slowly(address, method, size);
+}
+
+template Opening open_unattended<false>(Sender&, const Address&, HandlerId, std::size_t);
+template Opening open_unattended<true>(Sender&, const Address&, HandlerId, std::size_t);
+
+Opening open_attended(Sender* sender, const Address& address, HandlerId method, std::size_t size) {
+  if (sender == nullptr || sender->attention() > (Outbox::kCounting | Outbox::kAddressing)) {
+    return open_slowly(address, method, size);
+  }
+  auto& outbox = static_cast<Outbox&>(*sender);
+  const Opening opening = is_short(address) ? try_open<false>(outbox, address, method, size)
+                                            : try_open<true>(outbox, address, method, size);
+  if (!opening) return open_slowly(address, method, size);
+  if ((outbox.attention() & Outbox::kAddressing) != 0) {
+    outbox.pe().scheduler.note_addressed(address.collection, {&address.key, 1}, size);
+  }
+  outbox.note_opened(opening.lane->peer, method, size);
+  return opening;
 }
 
 bool MethodCall::prepare_to_send() const {

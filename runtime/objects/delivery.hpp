@@ -6,8 +6,10 @@
 #include <string>
 #include <typeinfo>
 
+#include <bit>
 #include "amulet/runtime/messages/handlers.hpp"
 #include "amulet/runtime/messages/reply.hpp"
+#include "amulet/runtime/messages/sender.hpp"
 #include "amulet/runtime/objects/object.hpp"
 #include "amulet/runtime/objects/route.hpp"
 
@@ -38,16 +40,37 @@ struct Method {
   const std::type_info* root_type = nullptr;
 };
 
-/// Starts a message to an object in its lane. It fails if the message is too large, has a strategy,
-/// or must wait for its collection. `number` is the key's, if it is one: in a register, the search
-/// for the lane need not wait for the caller's store of the key.
-Opening open_message(const Address& address, HandlerId method, std::size_t size,
-                     std::uint64_t number);
+/// Whether a message to `address` needs no more than a short header.
+[[gnu::always_inline]] inline bool is_short(const Address& address) {
+  return address.key.is_number() && std::bit_cast<std::uint64_t>(address.handling) == 0;
+}
+
+/// These start a message to an object in its lane. They
+/// fail if the message is too large, has a strategy, or must wait for its collection. Each is a
+/// function of its own so that it saves only the registers that it needs.
+template <bool Long>
+Opening open_unattended(Sender& sender, const Address& address, HandlerId method, std::size_t size);
+Opening open_attended(Sender* sender, const Address& address, HandlerId method, std::size_t size);
 
 /// A destination for `emit`.
 struct MethodCall {
+  /// Where the map has a formula, this is all of `open_unattended` that a send needs.
   [[gnu::always_inline]] Opening open(std::size_t size) const {
-    return open_message(address, method.id, size, address.key.number());
+    Sender* sender = current_sender;
+    if (sender == nullptr || sender->attention() != 0) [[unlikely]] {
+      return open_attended(sender, address, method.id, size);
+    }
+    if (!is_short(address)) return open_unattended<true>(*sender, address, method.id, size);
+    const KnownCollection& last = sender->last_collection;
+    const std::uint64_t number = address.key.number();
+    if (last.id == address.collection && last.formula && !last.moved->may_hold(number)) [[likely]] {
+      const Message front{.handler = method.id, .index = last.alias, .target = number};
+      const Opening opening = sender->try_open_short(last.formula.home_of(number), front, size);
+      if (opening) [[likely]] {
+        return opening;
+      }
+    }
+    return open_unattended<false>(*sender, address, method.id, size);
   }
   bool prepare_to_send() const;
   /// `fields` go in the head, for a handler that calls `locate` itself.

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <algorithm>
-#include <bitset>
 #include <cstdint>
-#include <memory>
 
 #include "amulet/runtime/messages/code_table.hpp"
+#include "amulet/runtime/messages/sender.hpp"
 #include "amulet/runtime/objects/placement.hpp"
 
 namespace amulet::detail {
@@ -18,21 +17,18 @@ class Directory {
   Directory(const HomeFormula& formula, std::size_t capacity)
       : formula_(formula), capacity_(std::min(capacity, kMostKnown)) {}
 
-  std::uint64_t scale() const { return formula_.scale; }
+  const HomeFormula& formula() const { return formula_; }
+  const MovedKeys& moved() const { return moved_; }
 
   /// Whether the map's formula, if it has one, gives the answer for this code.
   [[gnu::always_inline]] bool is_at_home(std::uint64_t code) const {
-    return moved_ == nullptr || !(*moved_)[code % kFilterBits];
+    return !moved_.may_hold(code);
   }
 
   /// Sets `pe`; or returns false, and the caller must work it out and should then call `remember`.
   [[gnu::always_inline]] bool find(std::uint64_t code, int& pe) const {
-    if (formula_.scale != 0 && is_at_home(code)) {
-      pe = HomeFormula::scaled(code, formula_.scale);
-      return true;
-    }
-    if (formula_.period != 0 && code < Key::kPacked && is_at_home(code)) {
-      pe = static_cast<int>(code % formula_.period) * formula_.stride;
+    if (formula_ && is_at_home(code)) {
+      pe = formula_.home_of(code);
       return true;
     }
     const int* known = known_.find(code);
@@ -48,10 +44,9 @@ class Directory {
   }
 
   /// The object with this code has moved, or may have. From now on the formula does not answer for
-  /// it, nor for the one key in 4,096 that shares its bit of the filter.
+  /// it, nor for the keys that share its bit of the filter.
   void forget(std::uint64_t code) {
-    if (moved_ == nullptr) moved_ = std::make_unique<std::bitset<kFilterBits>>();
-    moved_->set(code % kFilterBits);
+    moved_.add(code);
     if (known_.size() != 0) known_.erase(code);
   }
 
@@ -61,10 +56,9 @@ class Directory {
   }
 
  private:
-  static constexpr std::size_t kFilterBits = 4096;
   static constexpr std::size_t kMostKnown = 65535;
 
-  std::unique_ptr<std::bitset<kFilterBits>> moved_;
+  MovedKeys moved_;
   HomeFormula formula_;
   CodeTable<int> known_;
   std::size_t capacity_;

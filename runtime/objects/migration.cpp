@@ -41,16 +41,23 @@ int requested_move(const Object* object) {
 /// or too little is found out, before anything else is misread.
 struct Luggage {
   CollectivePosition position;
-  Extras::Settings settings;
-  int pending_move = Extras::kStay;  ///< Asked for in before_migration.
+  double load = -1;  ///< From `set_load`, or negative.
+  double measured = 0;
   std::uint64_t own_bytes = 0;
+  // These two were asked for in before_migration.
+  std::int32_t pending_move = Extras::kStay;
+  std::uint16_t pending_destroy = 0;
+  std::uint16_t migratable = 1;
 };
+static_assert(is_flat<Luggage>, "it is packed as one copy");
 
 Luggage luggage_of(Object& object) {
   Sizer own;
   collection_of(object).type.measure(object, own);
-  return {object.position, object.rare != nullptr ? object.rare->settings : Extras::Settings{},
-          requested_move(&object), own.size()};
+  const Extras::Settings settings =
+      object.rare != nullptr ? object.rare->settings : Extras::Settings{};
+  return {object.position,         settings.load.value_or(-1), settings.measured,  own.size(),
+          requested_move(&object), object.pending_destroy(),   settings.migratable};
 }
 
 Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key) {
@@ -66,9 +73,10 @@ Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key
         "unpacked; contribute from a constructor that takes an argument, or from a method",
         collection.name_of(key)));
   }
-  const Extras::Settings& settings = luggage.settings;
-  if (settings.load || !settings.migratable || settings.measured != 0 || object.rare != nullptr) {
-    object.extras().settings = settings;
+  if (luggage.load >= 0 || luggage.migratable == 0 || luggage.measured != 0 ||
+      object.rare != nullptr) {
+    object.extras().settings = {luggage.load >= 0 ? std::optional(luggage.load) : std::nullopt,
+                                luggage.migratable != 0, luggage.measured};
   }
   Unpacker own({unpacker.borrow(luggage.own_bytes), luggage.own_bytes});
   try {
@@ -81,7 +89,7 @@ Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key
     throw Error(fmt::format("the pup of {} unpacks less than it packs", collection.name_of(key)));
   }
   carry_attachments(unpacker, object);
-  if (luggage.pending_move == Extras::kDestroy) request_destruction(object);
+  if (luggage.pending_destroy != 0) request_destruction(object);
   if (luggage.pending_move >= 0) request_migration(object, luggage.pending_move);
   return object;
 }
@@ -190,7 +198,8 @@ int advice_for(const Object* object) {
 }
 
 bool is_fixed(const Object* object) {
-  return !collection_of(*object).type.can_travel() || requested_move(object) != Extras::kStay ||
+  return !collection_of(*object).type.can_travel() || object->pending_destroy() ||
+         requested_move(object) != Extras::kStay ||
          (object->rare != nullptr && !object->rare->settings.migratable);
 }
 

@@ -9,8 +9,7 @@ namespace amulet::detail {
 
 /// Whether it has asked to be destroyed, and nothing pins it.
 inline bool can_destroy(const Object& object) {
-  return object.pins == 0 && object.rare != nullptr &&
-         object.rare->pending_move == Extras::kDestroy;
+  return object.pins == 0 && object.pending_destroy();
 }
 
 /// Destroys the objects here with this key that have asked for that, and moves the rest if one has

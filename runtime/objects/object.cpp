@@ -26,7 +26,7 @@ ObjectBuilder* builder_around(const void* address) {
   if (ObjectBuilder* builder = builder_around(this)) builder->claim(amulet_state_);
 }
 
-ObjectBase::~ObjectBase() {
+[[gnu::flatten]] ObjectBase::~ObjectBase() {
   Object& object = amulet_state_;
   if (object.pins != 0) [[unlikely]] {
     collection_of(object).pe.scheduler.activities.cancel_those_of(object);
@@ -57,17 +57,16 @@ void request_migration(Object& object, int pe) {
     throw Error(fmt::format("{} cannot migrate, because its class has no pup",
                             collection.name_of(object.key)));
   }
-  if (object.extras().pending_move == Extras::kDestroy) return;
-  object.rare->pending_move = pe;
+  if (object.pending_destroy()) return;
+  object.extras().pending_move = pe;
   object.rare->advised = false;
   collection.all.requests.consider(object);
 }
 
 void request_destruction(Object& object) {
   Collections& all = callers_collection_of(object, "destroy").all;
-  Extras& extras = object.extras();
-  extras.pending_move = Extras::kDestroy;
-  extras.advised = false;
+  object.set_pending_destroy();
+  if (object.rare != nullptr) object.rare->pending_move = Extras::kStay;
   all.requests.consider(object);
 }
 

@@ -56,7 +56,6 @@ class Attachment {
 /// What only some objects need.
 struct Extras : Pooled {
   static constexpr int kStay = -1;
-  static constexpr int kDestroy = -2;
 
   /// The part that travels.
   struct Settings {

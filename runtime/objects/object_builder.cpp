@@ -48,7 +48,7 @@ void ObjectBuilder::construct_all(const Body& arguments) {
                           explain(std::current_exception())));
 }
 
-void* ObjectBuilder::next() {
+[[gnu::flatten]] void* ObjectBuilder::next() {
   Scheduler& scheduler = collection_.pe.scheduler;
   if (std::exchange(memory_, nullptr) != nullptr && constructor_ != nullptr) scheduler.leave();
   if (started_ == size_) return nullptr;

@@ -57,8 +57,7 @@ class Stretches : public Placement {
 class Line final : public Stretches {
  public:
   Line(const Shape& shape, int num_pes) : Stretches(shape, num_pes) {
-    if (count_ != 0)
-      formula.scale = static_cast<std::uint64_t>(((Wide{pes_} << 63) + count_ - 1) / count_);
+    if (count_ != 0) formula = HomeFormula::stretches(count_, pes_);
   }
 
  private:
@@ -192,9 +191,9 @@ class Curve final : public Stretches {
 
 class Strided final : public Placement {
  public:
-  Strided(int stride, int num_pes) : stride_(stride), period_(num_pes / stride) {
-    formula.period = period_;
-    formula.stride = stride;
+  /// `has_formula` if its keys are small numbers.
+  Strided(int stride, int num_pes, bool has_formula) : stride_(stride), period_(num_pes / stride) {
+    if (has_formula) formula = HomeFormula::cycle(stride, num_pes);
   }
 
   int home_of(const Key& key) const override {
@@ -251,7 +250,7 @@ std::vector<std::uint64_t> Placement::share_of(int pe, std::uint64_t count) cons
 }
 
 std::unique_ptr<Placement> make_strided_placement(int stride, int num_pes) {
-  return std::make_unique<Strided>(stride, num_pes);
+  return std::make_unique<Strided>(stride, num_pes, true);
 }
 
 std::unique_ptr<Placement> make_placement(const MapSpec& map, const Shape& shape, int num_pes) {
@@ -259,7 +258,7 @@ std::unique_ptr<Placement> make_placement(const MapSpec& map, const Shape& shape
   if (kind == MapKind::automatic) kind = shape ? MapKind::block : MapKind::hash;
   switch (kind) {
     case MapKind::round_robin:
-      return make_strided_placement(1, num_pes);
+      return std::make_unique<Strided>(1, num_pes, shape && shape.count() < UINT64_MAX / num_pes);
     case MapKind::hash:
       return std::make_unique<Hashed>(num_pes);
     case MapKind::one_pe:

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "amulet/runtime/messages/handlers.hpp"
+#include "amulet/runtime/messages/sender.hpp"
 #include "amulet/runtime/objects/index_codec.hpp"
 
 namespace amulet {
@@ -34,18 +35,6 @@ struct MapSpec {
   int pe = 0;                      ///< For `one_pe`.
   std::uint64_t user_key = 0;      ///< Of the UserMap handler.
   std::vector<std::byte> value{};  ///< The user's map, packed.
-};
-
-/// The two maps that are cheaper to compute than to look up. They apply to keys that are numbers.
-struct HomeFormula {
-  static int scaled(std::uint64_t number, std::uint64_t scale) {
-    __extension__ using Wide = unsigned __int128;
-    return static_cast<int>((Wide{2 * number} * scale) >> 64);
-  }
-
-  std::uint64_t scale = 0;   ///< If not 0, the home is the number times this, over 2^63.
-  std::uint64_t period = 0;  ///< Else if not 0, it is the number modulo this, times `stride`.
-  int stride = 1;
 };
 
 class Placement {

@@ -34,6 +34,7 @@ Pe::~Pe() {
   scheduler.abandon_work();
   outbox.abandon_bursts();
   each_service([](Service& service) { service.close(); });
+  replies.close();
   for (; !order_.empty(); order_.pop_back()) {
     for (std::unique_ptr<Service>& service : services_) {
       if (service.get() == order_.back()) service.reset();

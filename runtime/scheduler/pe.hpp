@@ -15,23 +15,12 @@
 #include "amulet/runtime/control/watchdog.hpp"
 #include "amulet/runtime/machine/port.hpp"
 #include "amulet/runtime/machine/topology.hpp"
+#include "amulet/runtime/messages/replies.hpp"
 #include "amulet/runtime/scheduler/scheduler.hpp"
-#include "amulet/runtime/tasks/future.hpp"
 
 namespace amulet::detail {
 
-class Collection;
 class Collections;
-class Directory;
-
-/// What a send needs of a collection, copied so that it takes no chain of loads to reach.
-struct KnownCollection {
-  std::uint64_t id = 0;
-  std::uint32_t alias = 0;
-  std::uint64_t scale = 0;  ///< The directory's, or 0 if there is no alias.
-  const Directory* directory = nullptr;
-  Collection* collection = nullptr;
-};
 
 struct SchedulerSettings {
   std::optional<std::uint64_t> chaos;
@@ -134,12 +123,11 @@ class Pe {
   Process& process;
   Transport& transport;
   Collections* collections = nullptr;  ///< One of the services, which every send needs.
-  /// It is tried first, so the processor can go on to use it before it has compared the ids.
-  KnownCollection last_collection;
   Outbox outbox;
   RunQueue& queue = outbox.queue;
   Port& port = outbox.port;
   Scheduler scheduler;
+  Replies replies{rank};
 
  private:
   void keep_service(ServiceSlot& slot, std::unique_ptr<Service> service);
@@ -148,11 +136,13 @@ class Pe {
   std::vector<Service*> order_;
 };
 
-/// The PE that this thread is running.
+/// The PE that this thread is running. Unlike the two that users' code reads, it is not shared with
+/// another copy of the runtime, which so finds out that it has not been merged.
 [[gnu::visibility("hidden")]] inline constinit thread_local Pe* current_pe = nullptr;
 
 inline void set_current_pe(Pe* pe) {
   current_pe = pe;
+  current_sender = pe == nullptr ? nullptr : &pe->outbox;
   current_pe_serial = pe == nullptr ? 0 : pe->serial;
 }
 

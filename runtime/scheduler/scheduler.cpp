@@ -173,7 +173,7 @@ void Scheduler::run_sequel() {
     priority_ = activity.priority();
     activities.running = &activity;
     enter(activity.context().actor, *activity.context().method);
-    activity.resume();
+    activities.resume(activity);
     leave();
     activities.running = nullptr;
   }

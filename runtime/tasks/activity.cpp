@@ -10,6 +10,10 @@
 
 namespace amulet::detail {
 
+void resume_next(std::coroutine_handle<> frame) noexcept {
+  this_pe().scheduler.activities.next_frame = frame;
+}
+
 void Gate::open() {
   is_open = true;
   for (Activity* activity : std::exchange(waiting, {})) current_pe->outbox.throttle(*activity);
@@ -32,11 +36,11 @@ Activity::~Activity() {
 }
 
 void Activity::start(std::coroutine_handle<> frame) {
-  Activity*& running = current_pe->scheduler.activities.running;
-  if (running != nullptr) return start_nested(frame);
-  running = this;
-  drive(frame);
-  running = nullptr;
+  ActivityList& all = current_pe->scheduler.activities;
+  if (all.running != nullptr) return start_nested(frame);
+  all.running = this;
+  all.drive(frame);
+  all.running = nullptr;
 }
 
 [[gnu::noinline]] void Activity::start_nested(std::coroutine_handle<> frame) {
@@ -54,7 +58,7 @@ void Activity::start(std::coroutine_handle<> frame) {
   }
   Activity* outer = std::exchange(all.running, this);
   ++all.nested_starts;
-  drive(frame);
+  all.drive(frame);
   --all.nested_starts;
   all.running = outer;
 }

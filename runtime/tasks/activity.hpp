@@ -14,8 +14,8 @@
 
 namespace amulet::detail {
 
-/// Where a frame that has just suspended asked to go on, if it could not jump there.
-[[gnu::visibility("default")]] inline constinit thread_local std::coroutine_handle<> next_frame;
+/// Has the running activity go on with `frame`, once the present one has suspended.
+void resume_next(std::coroutine_handle<> frame) noexcept;
 
 /// The result for an `await_suspend` that goes on with `frame`. g++ makes that a jump only when it
 /// optimizes fully, and otherwise a long loop of awaits would use up the stack.
@@ -23,15 +23,9 @@ inline std::coroutine_handle<> go_on_with(std::coroutine_handle<> frame) {
 #ifdef __clang__
   return frame;
 #else
-  next_frame = frame;
+  resume_next(frame);
   return std::noop_coroutine();
 #endif
-}
-
-/// Resumes `frame`, and whichever frames it goes on with.
-inline void drive(std::coroutine_handle<> frame) {
-  frame.resume();
-  while (next_frame) std::exchange(next_frame, nullptr).resume();
 }
 
 class Waitable {
@@ -69,9 +63,6 @@ class Activity : public Pooled {
   /// Resumes it soon after the method that is running now has returned or suspended.
   void wake();
 
-  /// For the scheduler: runs it until it next suspends, or ends.
-  void resume() const { drive(resume_point_); }
-
   const Context& context() const { return context_; }
   int priority() const { return priority_; }
   const Waitable* waiting_on() const { return waiting_on_; }
@@ -108,6 +99,14 @@ class ActivityList {
   /// Destroys them all.
   void abandon();
 
+  /// Runs `activity` until it next suspends, or ends.
+  void resume(const Activity& activity) { drive(activity.resume_point_); }
+  /// Resumes `frame`, and whichever frames it goes on with.
+  void drive(std::coroutine_handle<> frame) {
+    frame.resume();
+    while (next_frame) std::exchange(next_frame, nullptr).resume();
+  }
+
   bool any_ready() const { return first_ready_ != nullptr; }
 
   void push_ready(Activity& activity) {
@@ -125,7 +124,8 @@ class ActivityList {
   }
 
   Activity* running = nullptr;
-  int nested_starts = 0;  ///< Of activities by activities, on the stack now.
+  std::coroutine_handle<> next_frame;  ///< From `resume_next`.
+  int nested_starts = 0;               ///< Of activities by activities, on the stack now.
 
  private:
   /// They have no frames, and are kept because a queue may still hold their addresses.

@@ -41,9 +41,10 @@ class FutureBase : public Pooled, public Waitable {
   }
 
   bool ready() const { return ready_; }
+  bool is_callers() const { return owner_ == current_pe_serial; }
   /// Throws if it belongs to another PE or job than the caller's. `what` is "Future" or "Promise".
   void expect_owner(const char* what) {
-    if (owner_ != current_pe_serial) [[unlikely]] {
+    if (!is_callers()) [[unlikely]] {
       adopt_or_reject(what);
     }
   }
@@ -218,7 +219,7 @@ class Future {
 
   detail::FutureAwaiter<T> operator co_await() const {
     if (!state_) detail::reject_empty_future();
-    if (!state_->ready()) state_->expect_owner("Future");
+    if (!state_->is_callers() && !state_->ready()) state_->expect_owner("Future");
     return detail::FutureAwaiter<T>(state_);
   }
 

@@ -41,9 +41,21 @@ TEST_CASE("the formula of a block map is exact up to the largest extent" *
         const std::uint64_t first = ((pe * extent) + used - 1) / used;
         for (const std::uint64_t key : {first - 1, first}) {
           if (key >= static_cast<std::uint64_t>(extent)) continue;
-          CHECK(detail::HomeFormula::scaled(key, placement->formula.scale) ==
-                placement->home_of(detail::Key(key)));
+          CHECK(placement->formula.home_of(key) == placement->home_of(detail::Key(key)));
         }
+      }
+    }
+  }
+}
+
+TEST_CASE("the formula of a strided map is exact up to its limit" * doctest::test_suite("alone")) {
+  for (const auto& [stride, pes] :
+       {std::pair{1, 1}, {1, 3}, {4, 4}, {3, 21}, {1, 99'991}, {8, 8'000'008}}) {
+    const auto placement = detail::make_strided_placement(stride, pes);
+    for (const std::uint64_t start :
+         {std::uint64_t{0}, std::uint64_t(pes), (UINT64_MAX / pes / 2) - 50}) {
+      for (std::uint64_t key = start; key < start + 50; ++key) {
+        CHECK(placement->formula.home_of(key) == placement->home_of(detail::Key(key)));
       }
     }
   }

@@ -99,7 +99,8 @@ class Link {
     std::fill_n(open_.body, size_, fill_of(committed_));
     sizes_.push_back(size_);
     ++committed_;
-    std::exchange(open_, {}).commit(size_);
+    const auto opening = std::exchange(open_, {});
+    opening.commit(opening.lane->open_word, size_);
   }
 
   void writer_step() {
