@@ -38,7 +38,7 @@ def units(targets: list[str]) -> dict[str, list[str]]:
 
 
 def main() -> int:
-    targets = sys.argv[1:] or ["//..."]
+    targets = sys.argv[1:] or ["//...", "//tests/package:libraries"]
     # Makes the generated sources and the links to headers, and compiles nothing.
     bazel("build", "--show_result=0", "--output_groups=compilation_prerequisites_INTERNAL_",
           *targets)

@@ -80,11 +80,12 @@ void fail_nesting(Subject subject, bool unpacking) {
 }
 
 void fail_sliced(Subject subject, const std::type_info& base, const std::type_info& actual) {
-  fail_pack(subject, fmt::format("a pointer or reference to {} holds a {}, which would be sliced; "
-                                 "use a std::variant, or a smart pointer to classes that have a "
-                                 "Boost serialize and are exported",
-                                 demangle(base.name()), demangle(actual.name()))
-                         .c_str());
+  fail_pack(subject,
+            fmt::format("a reference or a pointer to {} holds a {}, which would be sliced; "
+                        "use a std::variant, or a smart pointer to classes that have a "
+                        "Boost serialize and are exported",
+                        demangle(base.name()), demangle(actual.name()))
+                .c_str());
 }
 
 void warn_sliced(const std::type_info& base, const std::type_info& actual) {

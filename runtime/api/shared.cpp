@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "amulet/runtime/scheduler/pe.hpp"
+#include "amulet/runtime/objects/collections.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -57,7 +57,10 @@ const SharedSlot& find_shared(std::uint64_t id) {
       (process == nullptr || found->first.second == process)) {
     return *found->second;
   }
-  throw Error("this Shared has been destroyed, or belongs to an earlier job");
+  if (current_pe != nullptr && current_pe->collections->is_of_earlier_job(id)) {
+    throw Error("this Shared belongs to an earlier job");
+  }
+  throw Error("this Shared has been destroyed");
 }
 
 }  // namespace amulet::detail

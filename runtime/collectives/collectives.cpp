@@ -17,6 +17,15 @@ void request_to_root(Pe& pe, const Message& message, Collectives::Request reques
   }
 }
 
+/// A destroyed array stays for as long as its results wait for their targets, which may be its own
+/// elements. So it refuses messages from now on.
+void close_collection(Pe& pe, const Message& message) {
+  if (const Collectives* collectives = collectives_for(pe, message)) {
+    post_each<&close_collection>(pe, collectives->tree.children, {.target = message.target});
+    pe.collections->refuse_messages(message.target);
+  }
+}
+
 /// It follows the root's last allreduce result, which a departed member's future may still await.
 void retire(Pe& pe, const Message& message, std::uint64_t results) {
   Collectives& collectives = *collectives_for(pe, message);
@@ -110,6 +119,10 @@ void Collectives::insert(Request request, const CollectivePosition& position,
 
 void Collectives::retire_destroyed() {
   if (retired_ || !broadcasts.all_done() || !contributions.all_done()) return;
+  if (contributions.has_deliveries()) {
+    if (std::exchange(closed_, true)) return;
+    return post<&close_collection>(collection_.pe, collection_.pe.rank, {.target = collection_.id});
+  }
   retired_ = true;
   post<&retire>(collection_.pe, collection_.pe.rank, {.target = collection_.id},
                 contributions.results());

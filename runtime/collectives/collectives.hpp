@@ -76,6 +76,7 @@ class Collectives final : public Membership {
 
   Collection& collection_;
   std::uint64_t submitted_ = 0;
+  bool closed_ = false;
   bool retired_ = false;
   std::unordered_map<int, Origin> origins_;
 };

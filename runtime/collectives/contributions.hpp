@@ -35,8 +35,10 @@ class Contributions final : public Stream {
   /// At the root: the oldest undelivered result for this object has reached it.
   void acknowledge(const Address& address);
 
-  /// At the root: whether every member has resigned, and every result has been delivered.
-  bool all_done() { return deliveries_.empty() && round(settled()).ledger.empty(); }
+  /// At the root: whether every member has resigned.
+  bool all_done() { return round(settled()).ledger.empty(); }
+  /// At the root: whether a result has yet to reach its object.
+  bool has_deliveries() const { return !deliveries_.empty(); }
 
   /// The rounds that have values on this PE. When the job is quiet, each value is on one PE.
   std::vector<const Round*> open_rounds() const;

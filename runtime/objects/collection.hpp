@@ -81,6 +81,7 @@ class Collection : public Identity {
   const ObjectClass& type;
   std::unique_ptr<Membership> membership;  ///< Null for lone chares.
   Collectives* collectives = nullptr;      ///< The same object, for the layer that knows its type.
+  bool closed = false;  ///< It has been destroyed, and will have no more objects.
 
  private:
   Residents by_key_;

@@ -56,9 +56,13 @@ void Collections::inherit(std::uint32_t serial, std::uint64_t chares, bool resta
   inheritance_ended_ = !restarting;
 }
 
+bool Collections::is_of_earlier_job(std::uint64_t id) const {
+  return !restarting_ && (id & kChareBit) == 0 && serial_of(id) <= inherited_;
+}
+
 void Collections::expect_of_this_job(std::uint64_t id) const {
   if (id == 0) throw Error("this proxy is empty: it was never given a collection");
-  if (!restarting_ && (id & kChareBit) == 0 && serial_of(id) <= inherited_) {
+  if (is_of_earlier_job(id)) {
     throw Error("this proxy belongs to an earlier job, whose objects are gone");
   }
 }
@@ -101,6 +105,13 @@ void Collections::open(std::uint64_t id) {
   if (!waiting) return;
   for (const auto& action : waiting.mapped().actions) action(find(id));
   waiting.mapped().messages.release(pe_);
+}
+
+void Collections::refuse_messages(std::uint64_t id) {
+  Collection& collection = *find(id);
+  collection.closed = true;
+  for (const OwnedMessage& kept : collection.locations->take_held(id))
+    return_to_sender(kept.message());
 }
 
 void Collections::remove(std::uint64_t id) {

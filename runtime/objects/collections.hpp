@@ -62,6 +62,7 @@ class Collections final : public Service, public Actors {
   /// jobs. Unless this job is `restarting`, nothing of theirs will come back.
   void inherit(std::uint32_t serial, std::uint64_t chares, bool restarting);
   std::uint32_t inherited() const { return inherited_; }
+  bool is_of_earlier_job(std::uint64_t id) const;
   /// Throws unless `id` is that of a collection, destroyed or not, that this job may have.
   void expect_of_this_job(std::uint64_t id) const;
   /// Those collections of earlier runs that have not been added by now were destroyed.
@@ -70,6 +71,8 @@ class Collections final : public Service, public Actors {
   Collection& add(CollectionSpec spec);
   /// Lets in what was waiting for a collection, now that its first objects are made.
   void open(std::uint64_t id);
+  /// From now on, refuses the messages for a collection that has no objects left anywhere.
+  void refuse_messages(std::uint64_t id);
   /// Forgets a collection that has no objects left anywhere.
   void remove(std::uint64_t id);
   /// Fails a call to a destroyed array. For a send it warns, and keeps a count for a deadlock

@@ -175,6 +175,8 @@ void Locations::redirect(const Message& message, Forwarding forwarding) {
   onward.head = head.bytes();
   if (next != pe_.rank) return pe_.outbox.send(next, onward);
   if (in_flight) return awaiting_arrival_[forwarding.key].keep(pe_, onward);
+  if (pe_.collections->find(onward.target)->closed)
+    return pe_.collections->return_to_sender(onward);
   held_[forwarding.key].keep(pe_, onward, WaitsFor::program);
 }
 

@@ -55,8 +55,6 @@ std::string FutureBase::describe() const {
   return text;
 }
 
-void reject_empty_future() {
-  throw Error("this Future is empty: no operation made it, or it was moved from");
-}
+void reject_empty_future() { throw Error("this Future is empty: no operation made it"); }
 
 }  // namespace amulet::detail

@@ -78,7 +78,7 @@ class Graph(AppTest):
             "Edge ID,Source,Target\n" + lines("{row},{},{}\n"),
             "id,source_id,target_id\n" + lines("{row},{},{}\n"),
             "Node 1,Node 2\n" + lines("{},{}\n"), "Node 1\tNode 2\n" + lines("{}\t{}\n"),
-            "Node 1 Node 2\n" + plain, "Edges\n" + plain,
+            "From Node To Node\n" + plain, "Edges\n" + plain,
             '"from" "to"\n' + lines('"{row}" {} {}\n'),  # R's write.table, and its write.csv.
             '"","V1","V2","weight"\n' + lines('"{row}",{},{},7\n'),
             "Source,Target,Type,Id,Label,timeset,Weight\n" + lines("{},{},Directed,{row},,,1.0\n"),

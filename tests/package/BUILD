@@ -1,4 +1,5 @@
-load("//bazel:rules.bzl", "amulet_binary")
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//bazel:rules.bzl", "COPTS", "amulet_binary")
 
 # Built here too, so that it is linted and cannot go stale unnoticed.
 amulet_binary(
@@ -8,5 +9,15 @@ amulet_binary(
         "-O0",
         "-U_FORTIFY_SOURCE",
     ],
+    deps = ["//:amulet"],
+)
+
+# For the linter. The module needs pybind11, which only `./dev lint` and `./dev test-package` install.
+cc_library(
+    name = "libraries",
+    srcs = glob(["libraries/*pp"]),
+    copts = COPTS + ["-isystem/usr/include/python3.11"],
+    linkstatic = True,
+    tags = ["manual"],
     deps = ["//:amulet"],
 )

@@ -1,4 +1,4 @@
-"""Builds and runs a user's program outside the checkout: by CMake, pkg-config and Bazel."""
+"""Builds users' programs and libraries outside the checkout: by CMake, pkg-config, Bazel."""
 
 import os
 import shlex
@@ -39,6 +39,10 @@ class Consumers(unittest.TestCase):
         self.project = self.scratch / self._testMethodName
         shutil.copytree(HERE / "consumer", self.project)
 
+    def flags(self, *words):
+        path = str(self.prefix / "lib/pkgconfig")
+        return shlex.split(run("pkg-config", *words, PKG_CONFIG_PATH=path))
+
     def check(self, program):
         output = run(self.prefix / "bin/amuletrun", "+p2", program, "saved", cwd=self.project)
         self.assertEqual(output, "sum 285 on 2 PEs\n")
@@ -55,10 +59,51 @@ class Consumers(unittest.TestCase):
         self.check(self.project / "build/sum")
 
     def test_pkg_config(self):
-        flags = run("pkg-config", "--cflags", "--libs", "amulet",
-                    PKG_CONFIG_PATH=str(self.prefix / "lib/pkgconfig"))
-        run(COMPILER, "sum.cpp", "-o", "sum", *shlex.split(flags), cwd=self.project)
+        run(COMPILER, "sum.cpp", "-o", "sum", *self.flags("--cflags", "--libs", "amulet"),
+            cwd=self.project)
         self.check(self.project / "sum")
+        self.assertNotIn("libamulet", run("ldd", self.project / "sum"))
+
+    def test_a_program_and_its_library_share_one_runtime(self):
+        def link(output, *words):
+            run(COMPILER, "-o", output, *words, cwd=self.project)
+
+        def start(host, when, library, launcher=()):
+            command = [*launcher, self.project / host, when, self.project / library, "saved", "+p2"]
+            return run(*command, cwd=self.project)
+
+        run(COMPILER, "-c", "-fPIC", "-fvisibility=hidden", HERE / "libraries/plugin.cpp",
+            HERE / "libraries/host.cpp", *self.flags("--cflags", "amulet"), cwd=self.project)
+        static, shared = self.flags("--libs", "amulet"), self.flags("--libs", "amulet-shared")
+        (self.project / "exports").write_text("{ global: plugin_entry; local: *; };")
+        hiding = "-Wl,--version-script=exports"
+        for name, flags in [("bare", []), ("static", static), ("shared", shared),
+                            ("hiding", [hiding, *static]), ("tidy", [hiding, *shared])]:
+            link(f"{name}.so", "-shared", "plugin.o", *flags)
+        link("static", "host.o", *static)
+        link("shared", "host.o", *shared)
+        link("linked", "host.o", "-Wl,--no-as-needed", self.project / "static.so", *static)
+        link("whole", "host.o", "-Wl,--no-as-needed", "-Wl,--whole-archive", *static,
+             "-Wl,--no-whole-archive", self.project / "static.so")
+        for host in ["static", "shared"]:
+            for library in ["bare.so", "static.so", "shared.so", "tidy.so"]:
+                for when in ["before", "between"]:
+                    self.assertEqual(start(host, when, library), "8\n223\n", (host, library, when))
+                with self.assertRaisesRegex(AssertionError, "came too late"):
+                    start(host, "during", library)
+            with self.assertRaisesRegex(AssertionError, "hiding.so has a copy .* cannot be merged"):
+                start(host, "before", "hiding.so")
+        for host in ["linked", "whole"]:
+            self.assertEqual(start(host, "during", "static.so"), "8\n223\n")
+        on_processes = [self.prefix / "bin/amuletrun"]
+        self.assertEqual(start("whole", "before", "static.so", on_processes), "8\n223\n")
+
+    def test_a_python_module_runs_a_job_twice(self):
+        run("cmake", "-S", HERE / "libraries", "-B", "build", f"-DCMAKE_PREFIX_PATH={self.prefix}",
+            f"-DPYTHON_EXECUTABLE={sys.executable}", cwd=self.project, CXX=COMPILER)
+        run("cmake", "--build", "build", cwd=self.project)
+        script = "import cells; print(cells.count(5), cells.count(9))"
+        self.assertEqual(run(sys.executable, "-c", script, cwd=self.project / "build"), "5 9\n")
 
     def test_bazel_from_a_git_url(self):
         """It gets the last commit, not the working tree."""

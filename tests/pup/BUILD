@@ -10,5 +10,8 @@ amulet_test(
     name = "pup_test",
     size = "small",
     srcs = SRCS + glob(["*.hpp"]),
-    deps = SOURCES + ["//pup"],
+    deps = SOURCES + [
+        "//pup",
+        "//tests/support:captured",
+    ],
 )

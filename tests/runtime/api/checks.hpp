@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tests/support/captured.hpp"
 #include "tests/support/jobs.hpp"
 
 namespace test {

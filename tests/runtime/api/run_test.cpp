@@ -1,6 +1,4 @@
 // A program's outside: flags, arguments, exit codes and output.
-#include <unistd.h>
-
 #include <cstdio>
 #include <sstream>
 
@@ -10,23 +8,6 @@ namespace {
 
 using namespace amulet;
 using namespace test;
-
-/// What `action` writes to `stream`.
-std::string captured(std::FILE* stream, const std::function<void()>& action) {
-  std::FILE* file = std::tmpfile();
-  std::fflush(stream);
-  const int original = dup(fileno(stream));
-  dup2(fileno(file), fileno(stream));
-  action();
-  std::fflush(stream);
-  dup2(original, fileno(stream));
-  close(original);
-  std::string text(lseek(fileno(file), 0, SEEK_END), 0);
-  REQUIRE(std::fseek(file, 0, SEEK_SET) == 0);
-  text.resize(std::fread(text.data(), 1, text.size(), file));
-  std::fclose(file);
-  return text;
-}
 
 struct Talker : Branch<Talker> {
   Task<> talk(int lines) const {
@@ -112,8 +93,7 @@ TEST_SUITE("alone") {
     }
     int code = 0;
     CHECK(captured(stderr, [&] { code = run({}, []() -> Task<> { co_await Future<>(); }); }) ==
-          "amulet: error on PE 0, in main: this Future is empty: no operation made it, or it "
-          "was moved from\n");
+          "amulet: error on PE 0, in main: this Future is empty: no operation made it\n");
     CHECK(code == 1);
   }
 

@@ -39,8 +39,11 @@ SOURCES, INCLUDED = joined_sources(
 amulet_test(
     name = "checkpoint_test",
     size = "medium",
-    srcs = SOURCES + ["support.hpp"],
-    data = glob(["golden/**"]),
+    srcs = SOURCES + [
+        "mixed.hpp",
+        "support.hpp",
+    ],
+    data = glob(["golden*/**"]),
     deps = INCLUDED + [
         ":specimen_objects",
         "//tests/support",

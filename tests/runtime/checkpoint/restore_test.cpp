@@ -49,6 +49,37 @@ TEST_CASE("a checkpoint of 4 PEs restores on 1, 2, 3, 4 and 6") {
   }
 }
 
+struct EarlyMail {
+  amulet::Inbox<int> early;
+};
+
+struct TwoInboxes : EarlyMail, amulet::Element<TwoInboxes> {
+  void pup(auto& /*p*/) {}
+  Task<int> read() {
+    co_return (early.size() == 0 ? 0 : 10 * co_await early.receive()) + co_await late.receive();
+  }
+  amulet::Inbox<int> late;
+};
+
+TEST_CASE("an inbox in an earlier base class is saved, though the first release left it out") {
+  const std::string folder = new_folder();
+  const auto holds = [](int expected) {
+    return [expected]() -> Task<> {
+      Array<TwoInboxes> all;
+      co_await amulet::restore(all);
+      CHECK(co_await all[0].call<&TwoInboxes::read>() == expected);
+    };
+  };
+  succeed(simulated(2, 0), [&]() -> Task<> {
+    const auto all = Array<TwoInboxes>::create(1);
+    all[0].send<&TwoInboxes::early>(amulet::Tag{}, 4);
+    all[0].send<&TwoInboxes::late>(amulet::Tag{}, 2);
+    co_await amulet::checkpoint(folder, all);
+  });
+  succeed(restarting(simulated(3, 0), folder), holds(42));
+  succeed(restarting(simulated(3, 0), "tests/runtime/checkpoint/golden_early_inbox"), holds(2));
+}
+
 TEST_CASE("unfinished work survives being restored and saved again, 300 times") {
   const std::string folder = new_folder();
   const auto save = [&] { return specimen::save(folder); };

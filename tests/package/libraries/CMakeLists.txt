@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.18)
+project(cells CXX)
+find_package(amulet 0.1 REQUIRED)
+find_package(pybind11 REQUIRED)
+pybind11_add_module(cells NO_EXTRAS module.cpp)
+target_link_libraries(cells PRIVATE amulet::shared)

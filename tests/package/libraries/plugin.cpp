@@ -1,0 +1,20 @@
+// A library that uses its program's class, and one of its own.
+#include "cell.hpp"
+
+namespace {
+
+struct Helper : amulet::Element<Helper> {
+  int hundred() const { return 100; }
+};
+
+amulet::Task<int> add_up(amulet::Array<Cell> cells) {
+  const auto routed = cells.via("cells", amulet::comlib::Tree{});
+  const int count = co_await routed.reduce<&Cell::one>(amulet::op::sum);
+  const int last = co_await cells[7].call<&Cell::index>();
+  co_return count + last +
+      co_await amulet::Array<Helper>::create(2).reduce<&Helper::hundred>(amulet::op::sum);
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] const PluginEntry plugin_entry = &add_up;

@@ -1,0 +1,170 @@
+// The objects of the mixed test. Everything that they do adds to some total, so that the order in
+// which things happen does not matter, and a plain model can tell what each total must be.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "tests/support/jobs.hpp"
+
+namespace mixed {
+
+using amulet::Task;
+using Sum = std::int64_t;
+
+class Cell;
+class Relay;
+using Cells = amulet::Array<Cell>;
+
+struct Mailbox {
+  amulet::Inbox<Sum> mail;
+};
+
+class Cell : public Mailbox, public amulet::Element<Cell> {
+ public:
+  void add(Sum amount) { total_ += amount; }
+  void add_all(const std::vector<Sum>& amounts) {
+    for (const Sum amount : amounts) total_ += amount;
+  }
+  Task<> add_shared(amulet::Shared<Sum> factor, Sum amount) {
+    co_await amulet::yield();
+    total_ += *factor * amount;
+  }
+  void add_and_move(Sum amount, int pe) {
+    total_ += amount;
+    migrate(pe % amulet::num_pes());
+  }
+  Sum weight(Sum amount) const { return amount * (my_index() + 1); }
+  void give(Sum amount, const amulet::Callback<Sum>& to) {
+    contribute(amulet::op::sum, weight(amount), to);
+  }
+  Task<> agree(Sum amount) { add(co_await allreduce(amulet::op::sum, weight(amount))); }
+
+  /// Its index and its total. Mail counts, and stays in the inbox.
+  Task<std::vector<std::pair<int, Sum>>> report() {
+    Sum in_mail = 0;
+    for (std::size_t left = mail.size(); left > 0; --left) in_mail += co_await mail.receive();
+    if (in_mail != 0) self().send<&Cell::mail>(amulet::Tag{}, in_mail);
+    co_return std::vector{std::pair(my_index(), total_ + in_mail)};
+  }
+
+  void remember(int live_index) { live_index_ = live_index; }
+  void after_restore() { self().send<&Cell::insert_live_index>(); }
+  Task<> insert_live_index() {
+    try {
+      co_await my_array().insert(amulet::with(amulet::OnPe{amulet::my_pe()}), live_index_);
+    } catch (const amulet::Error&) {
+      co_return;
+    }
+    throw amulet::Error("a live index was inserted during a restore");
+  }
+
+  void pup(auto& p) { p | total_ | live_index_; }
+
+ private:
+  Sum total_ = 0;
+  int live_index_ = 0;
+};
+
+struct Courier : amulet::Chare<Courier> {
+  Courier(const amulet::Proxy<Cell>& to, Sum amount) {
+    to.send<&Cell::add>(amount);
+    destroy();
+  }
+};
+
+enum class Verb : std::uint8_t {
+  // These wait for an index that has no element.
+  send,
+  send_large,
+  mail,
+  move,
+  courier,
+  multicast,
+  // These need their elements.
+  call,
+  section_reduce,
+  // These reach every element of an array.
+  broadcast,
+  reduce,
+  contribute,
+  allreduce,
+  count,
+  insert,
+  destroy,
+};
+
+struct Deed {
+  Verb verb = Verb::send;
+  Cells cells;  ///< With a priority and a strategy.
+  std::vector<int> indices;
+  Sum amount = 0;
+  amulet::Callback<Sum> callback;
+  Sum expected = 0;  ///< Of a reduce.
+  bool may_be_refused = false;
+};
+
+/// Does deeds from its PE, and adds up the reductions that come to it.
+class Relay : public amulet::Branch<Relay> {
+ public:
+  Task<> perform(Deed deed, amulet::Shared<Sum> factor) const {
+    try {
+      co_await attempt(deed, factor);
+    } catch (const amulet::Error& error) {
+      const bool was_refused = std::string_view(error.what()).ends_with("has been destroyed");
+      if (!deed.may_be_refused || !was_refused) throw;
+    }
+  }
+  void collect(Sum value) { collected_ += value; }
+  Sum collected() const { return collected_; }
+
+  void pup(auto& p) { p | collected_; }
+  void inherit(const Relay& old, bool heir) { collected_ += heir ? old.collected_ : 0; }
+
+ private:
+  static Task<> attempt(const Deed& deed, amulet::Shared<Sum> factor) {
+    const Cells& cells = deed.cells;
+    const amulet::Proxy<Cell> one = cells[deed.indices[0]];
+    const Sum amount = deed.amount;
+    const auto check = [&](Sum result) {
+      if (result != deed.expected && !deed.may_be_refused) throw amulet::Error("a reduce is wrong");
+    };
+    std::vector<Sum> many(deed.verb == Verb::send_large ? 3000 : 1);
+    many.back() = amount;
+    switch (deed.verb) {
+      case Verb::send:
+        co_return one.send<&Cell::add_shared>(factor, amount);
+      case Verb::send_large:
+        co_return one.send<&Cell::add_all>(std::move(many));
+      case Verb::mail:
+        co_return one.send<&Cell::mail>(amulet::Tag{}, amount);
+      case Verb::move:
+        co_return one.send<&Cell::add_and_move>(amount, static_cast<int>(amount));
+      case Verb::courier:
+        co_return (void) amulet::spawn<Courier>(one, amount);
+      case Verb::multicast:
+        co_return cells.section(deed.indices).broadcast<&Cell::add>(amount);
+      case Verb::call:
+        co_return co_await one.call<&Cell::add>(amount);
+      case Verb::section_reduce:
+        co_return check(
+            co_await cells.section(deed.indices).reduce<&Cell::weight>(amulet::op::sum, amount));
+      case Verb::broadcast:
+        co_return cells.broadcast<&Cell::add>(amount);
+      case Verb::reduce:
+        co_return check(co_await cells.reduce<&Cell::weight>(amulet::op::sum, amount));
+      case Verb::contribute:
+        co_return cells.broadcast<&Cell::give>(amount, deed.callback);
+      case Verb::allreduce:
+        co_return co_await cells.call<&Cell::agree>(amount);
+      case Verb::insert:
+        co_return co_await cells.insert(deed.indices[0]);
+      default:
+        co_return co_await one.destroy();
+    }
+  }
+
+  Sum collected_ = 0;
+};
+
+}  // namespace mixed
