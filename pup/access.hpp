@@ -93,9 +93,10 @@ class Access {
   template <class T>
   static auto serialize_owner() {
     using Archive = boost::archive::binary_oarchive;
-    if constexpr (!has_serialize<T>()) {
-      return static_cast<T*>(nullptr);
-    } else if constexpr (requires { owner_of(&T::template serialize<Archive>); }) {
+    if constexpr (requires {
+                    requires has_serialize<T>();
+                    owner_of(&T::template serialize<Archive>);
+                  }) {
       return decltype(owner_of(&T::template serialize<Archive>)){};
     } else {
       return static_cast<T*>(nullptr);

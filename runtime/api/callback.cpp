@@ -29,7 +29,7 @@ void promise_set_elsewhere(Pe& pe, const Message& message) {
 bool fail_on_owner(FutureBase& state, PromiseLink& link) {
   Pe& pe = this_pe();
   const std::optional<int> owner = pe.neighbour_with_serial(state.owner());
-  if (!owner) return false;
+  if (!owner || *owner == pe.rank) return false;
   static std::mutex mutex;  // Several PEs may make the same mistake.
   const std::scoped_lock lock(mutex);
   if (!link.state) link.state = std::make_shared<FutureBase*>(&state);

@@ -20,9 +20,13 @@ class Callback {
  public:
   Callback() = default;
   explicit Callback(detail::Target target) : target_(std::move(target)) {}
-  /// A move copies, so that the source still names its own object.
   Callback(const Callback&) = default;
   Callback& operator=(const Callback&) = default;
+  Callback(Callback&& other) noexcept : target_(other.target_.take()) {}
+  Callback& operator=(Callback&& other) noexcept {
+    target_ = other.target_.take();
+    return *this;
+  }
 
   /// Sends a message, and so returns before the target runs.
   template <class... Values>

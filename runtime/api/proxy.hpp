@@ -20,10 +20,9 @@ class Proxy {
   explicit Proxy(detail::Address address) : address_(std::move(address)) {}
   Proxy(const Proxy&) = default;
   Proxy& operator=(const Proxy&) = default;
-  /// The source is left empty if it loses its key, so that it cannot come to name another object.
-  Proxy(Proxy&& other) noexcept : address_(other.take_address()) {}
+  Proxy(Proxy&& other) noexcept : address_(other.address_.take()) {}
   Proxy& operator=(Proxy&& other) noexcept {
-    address_ = other.take_address();
+    address_ = other.address_.take();
     return *this;
   }
   /// A proxy converts to one of a base class, as a pointer does.
@@ -96,11 +95,6 @@ class Proxy {
  private:
   template <class>
   friend class Proxy;
-
-  [[gnu::always_inline]] detail::Address take_address() {
-    if (address_.key.is_number()) return address_;
-    return {std::exchange(address_.collection, 0), std::move(address_.key), address_.handling};
-  }
 
   std::tuple<const std::uint64_t&, const detail::Key&> object() const {
     return {address_.collection, address_.key};

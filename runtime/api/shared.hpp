@@ -84,12 +84,36 @@ class Shared {
   mutable const detail::SharedSlot* slot_ = nullptr;
 };
 
+namespace detail {
+
+template <class T>
+Task<Shared<T>> share_value(T value) {
+  const auto copies = NodeGroup<SharedCopy<T>>::create(std::move(value));
+  co_await copies.ready();
+  co_return Shared<T>(ProxyAccess::identity_of(copies));
+}
+
+}  // namespace detail
+
 /// Ready when every process has its copy.
 template <class T>
+  requires(!std::is_polymorphic_v<T>)
 Task<Shared<T>> share(T value) {
-  const auto copies = NodeGroup<detail::SharedCopy<T>>::create(std::move(value));
-  co_await copies.ready();
-  co_return Shared<T>(detail::ProxyAccess::identity_of(copies));
+  return detail::share_value<T>(std::move(value));
+}
+
+/// These two see a polymorphic value before it is copied, and throw if that would slice it.
+template <class T>
+  requires std::is_polymorphic_v<T>
+Task<Shared<T>> share(const T& value) {
+  detail::expect_unsliced<T>({&typeid(T)}, value);
+  return detail::share_value<T>(value);
+}
+template <class T>
+  requires(std::is_polymorphic_v<T> && !std::is_const_v<T>)
+Task<Shared<T>> share(T&& value) {
+  detail::expect_unsliced<T>({&typeid(T)}, value);
+  return detail::share_value<T>(std::forward<T>(value));
 }
 
 }  // namespace amulet

@@ -18,6 +18,8 @@ struct Target {
 
   friend bool operator==(const Target&, const Target&) = default;
 
+  /// Moves from this, as `Address::take` does.
+  Target take() { return {kind, method_key, address.take(), promise}; }
   /// Throws if there is no target.
   void fire(const Body& arguments) const;
 };

@@ -80,7 +80,7 @@ std::vector<const Handler*> number_handlers() {
     sorted.push_back(each);
   }
   std::ranges::sort(sorted, {}, [](const RegisteredHandler* each) {
-    return std::pair(each->key, each->library != &__dso_handle);
+    return std::pair(each->key, each->library != static_cast<const void*>(&__dso_handle));
   });
   std::vector<const Handler*> by_id{&kLateHandler};
   const RegisteredHandler* previous = nullptr;

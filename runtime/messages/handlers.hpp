@@ -102,7 +102,7 @@ Handler describe_handler() {
 /// and `table` its kind needs.
 template <class Entry>
 [[gnu::init_priority(kBeforeGlobals)]] inline RegisteredHandler handler_of{
-    describe_handler<Entry>(), &__dso_handle};
+    describe_handler<Entry>(), static_cast<const void*>(&__dso_handle)};
 
 /// Numbers the handlers that are loaded now, unless another of these lives, and keeps the numbers
 /// until the last one ends. Throws if messages could not tell two of them apart.

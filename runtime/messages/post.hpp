@@ -79,13 +79,16 @@ struct Remote<Function, void (*)(Pe&, const Message&, Fields...)> {
   using Label = Named<Function>;
   static constexpr HandlerKind kind = HandlerKind::runtime;
 
+  /// Inside a generic lambda, g++ 13 would check again whether `Function` is private.
+  static constexpr auto kFunction = Function;
+
   static void run(Pe& pe, const Message& message) {
     std::tuple<std::remove_cvref_t<Fields>...> fields;
     Unpacker unpacker(message.head);
     std::apply(
         [&](auto&... field) {
           (void)(unpacker | ... | field);
-          Function(pe, message, std::move(field)...);
+          kFunction(pe, message, std::move(field)...);
         },
         fields);
   }

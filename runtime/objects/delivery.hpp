@@ -28,6 +28,12 @@ struct Address {
   Key key;
   Handling handling;
 
+  /// Moves from this. If it loses its key it is left empty, so that it cannot name another object.
+  [[gnu::always_inline]] Address take() {
+    if (key.is_number()) return *this;
+    return {std::exchange(collection, 0), std::move(key), handling};
+  }
+
   friend auto operator<=>(const Address&, const Address&) = default;
 };
 

@@ -41,13 +41,13 @@ struct Copies {
   std::string running;
 };
 
+// NOLINTBEGIN(performance-no-int-to-ptr)
 void read_notes(Bytes notes, const char* file, Copies& copies) {
   const auto padded = [](std::size_t size) { return (size + 3) / 4 * 4; };
   for (std::size_t at = 0; at + sizeof(CopyNote) <= notes.size();) {
     const auto& note = *reinterpret_cast<const CopyNote*>(&notes[at]);
     at += sizeof note.header + padded(note.header.n_namesz) + padded(note.header.n_descsz);
     if (note.header.n_namesz != 7 || std::memcmp(note.name.data(), "amulet", 7) != 0) continue;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     const auto runs_pe =
         reinterpret_cast<bool (*)()>(reinterpret_cast<std::intptr_t>(&note.offset) + note.offset);
     if (runs_pe == &amulet_copy_runs_pe) {
@@ -61,13 +61,13 @@ void read_notes(Bytes notes, const char* file, Copies& copies) {
 int read_file(dl_phdr_info* file, std::size_t /*size*/, void* copies) {
   for (const ElfW(Phdr) & segment : std::span(file->dlpi_phdr, file->dlpi_phnum)) {
     if (segment.p_type != PT_NOTE || segment.p_align > 4) continue;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     read_notes(
         {reinterpret_cast<const std::byte*>(file->dlpi_addr + segment.p_vaddr), segment.p_memsz},
         *file->dlpi_name == 0 ? "the program" : file->dlpi_name, *static_cast<Copies*>(copies));
   }
   return 0;
 }
+// NOLINTEND(performance-no-int-to-ptr)
 
 }  // namespace
 

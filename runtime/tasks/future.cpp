@@ -35,7 +35,8 @@ void FutureBase::fail_to_unpack() {
 
 void FutureBase::adopt_or_reject(const char* what) {
   const Pe& pe = this_pe();
-  if (owner_ == 0) {
+  // A library that hides the runtime's symbols sees no PE's serial, and so comes here too.
+  if (owner_ == 0 || owner_ == pe.serial) {
     owner_ = pe.serial;
   } else if (const std::optional<int> owner = pe.neighbour_with_serial(owner_)) {
     throw Error(

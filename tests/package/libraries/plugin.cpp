@@ -5,6 +5,7 @@ namespace {
 
 struct Helper : amulet::Element<Helper> {
   int hundred() const { return 100; }
+  void pup(auto& /*p*/) {}
 };
 
 amulet::Task<int> add_up(amulet::Array<Cell> cells) {

@@ -113,7 +113,9 @@ TEST_CASE("a polymorphic object given for its base is refused, as an argument or
         CHECK(error_of([&] { hosts.broadcast<&Host::apply>(rule); }) == sliced);
         CHECK(error_of([&] { hosts[2].callback<&Host::apply>()(special); }) == sliced);
         CHECK(co_await error_awaiting(hosts[2].call<&Host::rule>()) == sliced);
-        co_await hosts.call<&Host::apply>(Rule());
+        CHECK(error_of([&] { (void)share(rule); }) == sliced);
+        CHECK(error_of([&] { Promise<Rule>().set_value(special); }) == sliced);
+        co_await hosts.call<&Host::apply>(*co_await share(Rule()));
       },
       3);
 }

@@ -257,14 +257,16 @@ TEST_CASE("a multicast that a destroy overtakes is dropped with a warning" *
 }
 
 Task<long> nest_through_when_all(long depth) {
-  co_return depth == 0 ? 0 : 1 + std::get<0>(co_await when_all(nest_through_when_all(depth - 1)));
+  if (depth == 0) co_return 0;
+  co_return 1 + std::get<0>(co_await when_all(nest_through_when_all(depth - 1)));
 }
 
 /// Each frame checks that the one it awaits has ended before it does.
 Task<> nest_and_stay(long depth, long& ended) {
   const auto end = [&, depth](const long* count) { ended += *count == depth ? 1 : 0; };
   const std::unique_ptr<long, decltype(end)> at_end(&ended, end);
-  depth == 0 ? co_await for_ever() : co_await nest_and_stay(depth - 1, ended);
+  if (depth == 0) co_await for_ever();
+  co_await nest_and_stay(depth - 1, ended);
 }
 
 TEST_CASE("long chains of awaits use little stack" * doctest::test_suite("alone")) {
