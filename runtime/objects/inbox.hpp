@@ -108,8 +108,10 @@ class InboxStore final : public InboxBase {
     for (Tagged* mail : mail_.entries()) delete static_cast<InboxEntry<Args...>*>(mail);
   }
 
-  void put(const Tag& tag, Args... values) {
-    deliver(*new InboxEntry<Args...>{{tag}, {}, {std::move(values)...}});
+  template <class... Values>
+  [[gnu::always_inline]] void put(const Tag& tag, Values&&... values) {
+    deliver(
+        *new InboxEntry<Args...>{{tag}, {}, std::tuple<Args...>(std::forward<Values>(values)...)});
   }
   std::size_t size() const { return mail_.size(); }
 
