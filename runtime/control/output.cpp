@@ -37,8 +37,14 @@ void write_to_stdout(std::string_view text) {
 }
 
 std::string take_output_failure() {
+  // A flush of the program's own, as by std::endl, leaves only the stream's flag, which is not
+  // ours to clear.
+  static std::atomic<bool> was_flagged = false;
+  const bool flagged = std::ferror(stdout) != 0;
+  const bool newly_flagged = !was_flagged.exchange(flagged) && flagged;
   const int error = output_errno.exchange(0);
-  return error == 0 ? std::string() : describe_loss(error);
+  if (error != 0) return describe_loss(error);
+  return newly_flagged ? "the program could not write to standard output" : "";
 }
 
 void Output::write(std::string_view text) {

@@ -51,9 +51,10 @@ const Handler* find_handler(std::uint64_t key) {
 /// Whether the identity names something of the user's that has no linkage, and so is another thing
 /// in each source file.
 bool is_file_local(const Handler& handler) {
-  constexpr std::string_view kAnonymous = "12_GLOBAL__N_1";
-  return !handler.is_runtimes &&
-         std::string_view(handler.identity->name()).find(kAnonymous) != std::string_view::npos;
+  // How an anonymous namespace and clang's unnamed types are mangled.
+  const std::string_view name = handler.identity->name();
+  const auto has = [&](std::string_view mark) { return name.find(mark) != name.npos; };
+  return !handler.is_runtimes && (has("12_GLOBAL__N_1") || has("$_"));
 }
 
 /// Throws unless two handlers of one identity are copies of each other in two libraries.

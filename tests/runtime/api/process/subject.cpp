@@ -6,6 +6,7 @@
 #include <cfenv>
 #include <cmath>
 #include <csignal>
+#include <iostream>
 #include <thread>
 
 namespace {
@@ -58,6 +59,7 @@ amulet::Task<int> program(amulet::Arguments args) {
   if (how == "traps") co_return co_await compute_with_traps(cells);
   if (how == "print") amulet::print("a line\n");
   if (how == "printf") std::printf("a line\n");
+  if (how == "flush") std::cout << "a line\n" << std::flush;
   if (how.starts_with("stuck")) {
     co_await cells.ready();
     cells[3].send<&Cell::stall>(how == "stuck" ? 60 : 6);
