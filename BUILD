@@ -2,7 +2,7 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
 package(default_visibility = ["//visibility:public"])
 
-# <amulet/amulet.hpp>
+# <amulet/amulet.hpp> and <amulet/compose.hpp>
 cc_library(
     name = "amulet",
     hdrs = ["amulet.hpp"],
@@ -10,6 +10,7 @@ cc_library(
     deps = [
         "//comlib",
         "//runtime/api",
+        "//runtime/api:compose_header",
     ],
 )
 
@@ -19,6 +20,15 @@ cc_library(
     deps = [
         ":amulet",
         "//runtime/api:mpi_header",
+    ],
+)
+
+# <amulet/eigen.hpp>, for a program that has Eigen.
+cc_library(
+    name = "eigen",
+    deps = [
+        ":amulet",
+        "//runtime/api:eigen_header",
     ],
 )
 

@@ -1,4 +1,4 @@
-// All of Amulet, but for use inside an MPI program, which is in <amulet/mpi.hpp>.
+// The core of Amulet. <amulet/compose.hpp>, <amulet/eigen.hpp> and <amulet/mpi.hpp> add to it.
 #pragma once
 
 #include "amulet/comlib/comlib.hpp"

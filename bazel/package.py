@@ -14,7 +14,10 @@ from xml.etree import ElementTree
 ROOT = Path(__file__).resolve().parent.parent
 VERSION = re.findall(r'version = "(.+)"', (ROOT / "MODULE.bazel").read_text())[0]
 # The headers that users name, and the files that they are.
-ENTRY_HEADERS = {"amulet.hpp": "amulet.hpp", "mpi.hpp": "runtime/api/mpi.hpp"}
+ENTRY_HEADERS = {
+    "amulet.hpp": "amulet.hpp",
+    **{name: f"runtime/api/{name}" for name in ("compose.hpp", "eigen.hpp", "mpi.hpp")},
+}
 SHARED_LIBRARY = "//:libamulet.so"
 TEMPLATES = {
     "amulet.pc": "lib/pkgconfig",

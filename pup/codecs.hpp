@@ -17,7 +17,6 @@
 #include "amulet/pup/access.hpp"
 #include "amulet/pup/failure.hpp"
 #include "amulet/pup/fields.hpp"
-#include "amulet/pup/sharing.hpp"
 
 namespace amulet::detail {
 
@@ -249,66 +248,5 @@ template <class T, class Given>
     [[maybe_unused]] static const bool warned = (warn_sliced(typeid(T), typeid(Given)), true);
   }
 }
-
-template <class Object>
-struct UniqueCodec : Makes<Object> {
-  template <class P>
-  static void run(P& p, auto& x) {
-    const bool present = pup_flag(p, x != nullptr);
-    if constexpr (P::unpacking()) x.reset(present ? new Object(Access::make<Object>()) : nullptr);
-    if (!present) return;
-    expect_unsliced<Object>(p.subject(), *x);
-    p.visit(*x);
-  }
-};
-
-/// Packs an object's number, 0 for null, and at its first appearance the object.
-template <template <class> class Shared, class Object>
-struct SharedCodec : Makes<Object> {
-  template <class P>
-  static void run(P& p, auto& x) {
-    if constexpr (P::unpacking()) {
-      x = unpack_object(p);
-    } else if constexpr (requires { x.lock(); }) {
-      pack_object(p, x.lock());
-    } else {
-      pack_object(p, x);
-    }
-  }
-
-  static void pack_object(auto& p, const Shared<const Object>& object) {
-    const auto [number, is_new] = object ? number_object(p.sharing(), object.get(), typeid(Object))
-                                         : std::pair<std::uint64_t, bool>{};
-    p.visit(number);
-    if (!is_new) return;
-    // If the object died, another could take its address and be mistaken for it.
-    keep(p.sharing(), new KeptValue<Shared<const Object>>(object));
-    if constexpr (std::is_convertible_v<Shared<const Object>, std::shared_ptr<const void>>) {
-      note_owner(p.sharing(), object, typeid(Object));
-    }
-    expect_unsliced<Object>(p.subject(), *object);
-    p.visit(*object);
-  }
-
-  static Shared<Object> unpack_object(auto& p) {
-    using Entry = KeptValue<Shared<Object>>;
-    std::uint64_t number = 0;
-    p.visit(number);
-    if (number == 0) return {};
-    const std::uint64_t known = kept_count(p.sharing());
-    if (number == known + 1) {
-      Shared<Object> object(new Object(Access::make<Object>()));
-      keep(p.sharing(), new Entry(object));
-      p.visit(*object);
-      return object;
-    }
-    auto* entry =
-        number > known ? nullptr : dynamic_cast<Entry*>(&kept_object(p.sharing(), number));
-    if (entry == nullptr) {
-      fail_unpack(p.subject(), "the input is corrupt: a shared pointer leads to no such object");
-    }
-    return entry->value;
-  }
-};
 
 }  // namespace amulet::detail

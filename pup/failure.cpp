@@ -82,8 +82,8 @@ void fail_nesting(Subject subject, bool unpacking) {
 void fail_sliced(Subject subject, const std::type_info& base, const std::type_info& actual) {
   fail_pack(subject,
             fmt::format("a reference or a pointer to {} holds a {}, which would be sliced; "
-                        "use a std::variant, or a smart pointer to classes that have a "
-                        "Boost serialize and are exported",
+                        "use a smart pointer, give the base a virtual destructor, and derive the "
+                        "class from amulet::Derived, which is in <amulet/compose.hpp>",
                         demangle(base.name()), demangle(actual.name()))
                 .c_str());
 }

@@ -14,6 +14,7 @@
 #include "amulet/pup/codecs.hpp"
 #include "amulet/pup/containers.hpp"
 #include "amulet/pup/fields.hpp"
+#include "amulet/pup/pointers.hpp"
 
 namespace amulet::detail {
 
@@ -295,6 +296,15 @@ consteval Verdict judge() {
 
 template <class T>
 constexpr Verdict verdict = judge<T>();
+
+template <class T>
+consteval bool packs_as_itself() {
+  if constexpr (std::is_abstract_v<T>) {
+    return false;
+  } else {
+    return verdict<T> == Verdict::puppable && Access::can_make<T>;
+  }
+}
 
 /// Stands apart from check_puppable, which must stay callable after the assertion has failed.
 template <class T>

@@ -1,8 +1,8 @@
 // How parcels are laid out in a bundle.
 //
-// Each starts on a multiple of 8 with a header. Unless it is plain, the rest of its envelope and
-// its destinations follow. Then comes its body, aligned to 16 if over 8 bytes. A large body
-// travels in the parts instead.
+// Each starts on a multiple of 8 with a header, and within a scope a ticket. Unless it is plain,
+// the rest of its envelope and its destinations follow. Then comes its body, aligned to 16 if over
+// 8 bytes. A large body travels in the parts instead.
 #include <algorithm>
 #include <cstring>
 #include <utility>
@@ -14,6 +14,7 @@ namespace {
 
 struct ParcelHeader {
   static constexpr std::uint32_t kExtended = 0x80;
+  static constexpr std::uint32_t kScoped = 0x40;
 
   std::uint64_t target;
   std::uint32_t index_and_flags;
@@ -98,8 +99,11 @@ void read_parcels(const Body& body, std::vector<comlib::Parcel>& parcels) {
                     .index = header.index_and_flags >> 8,
                     .target = header.target,
                     .from = header.origin},
-        .flags = static_cast<std::uint8_t>(header.index_and_flags & (ParcelHeader::kExtended - 1)),
+        .flags = static_cast<std::uint8_t>(header.index_and_flags & (ParcelHeader::kScoped - 1)),
         .arriving = true};
+    if ((header.index_and_flags & ParcelHeader::kScoped) != 0) {
+      p.raw(&envelope.message.ticket, sizeof(Ticket));
+    }
     PeList pes;
     if ((header.index_and_flags & ParcelHeader::kExtended) != 0) {
       read_extension(p, parts, envelope, pes);
@@ -145,22 +149,28 @@ void Bundle::add(const Parcel& parcel) {
                         !message.body.parts.empty() || envelope.upstream >= 0;
   detail::Sizer extension;
   if (extended) detail::write_extension(extension, envelope, pes, body_is_part);
-  const std::size_t front_end = used_ + sizeof(ParcelHeader) + extension.size();
+  const std::size_t header_end =
+      used_ + sizeof(ParcelHeader) + (message.ticket ? sizeof message.ticket : 0);
+  const std::size_t front_end = header_end + extension.size();
   const std::size_t start = detail::body_start(front_end, body.size());
   const std::size_t end = start + body.size() + detail::padding_at(body.size(), 8);
   std::byte* out = reserve(end);
 
-  const ParcelHeader header{
-      message.target,
-      (message.index << 8) | envelope.flags | (extended ? ParcelHeader::kExtended : 0),
-      message.handler,
-      static_cast<std::uint16_t>(body.size()),
-      pes.first.start,
-      message.from};
+  const ParcelHeader header{message.target,
+                            (message.index << 8) | envelope.flags |
+                                (extended ? ParcelHeader::kExtended : 0) |
+                                (message.ticket ? ParcelHeader::kScoped : 0),
+                            message.handler,
+                            static_cast<std::uint16_t>(body.size()),
+                            pes.first.start,
+                            message.from};
   std::memcpy(out + used_, &header, sizeof header);
+  if (message.ticket) {
+    std::memcpy(out + used_ + sizeof header, &message.ticket, sizeof message.ticket);
+  }
   const std::size_t held_before = buffer_.size() + part_bytes_;
   if (extended) {
-    detail::Packer packer(out + used_ + sizeof header, extension.size());
+    detail::Packer packer(out + header_end, extension.size());
     detail::write_extension(packer, envelope, pes, body_is_part);
     parts_.insert(parts_.end(), message.body.parts.begin(), message.body.parts.end());
     if (body_is_part) parts_.push_back(keep_bytes(message.body.bytes, message.body.owner));

@@ -33,10 +33,10 @@ struct InRound {
     const Handler& method = handler_with_id(fields.method);
     if (is_for_section(method)) {
       auto* answers = new Unawaited();
-      Payload(method, OwnedBody(message.body)).run(pe, *object, answers, true);
+      Payload(method, OwnedBody(message.body)).run(pe, *object, answers, true, message.ticket);
       answers->end_frame();
     } else {
-      pe.scheduler.invoke(*object, method, message.body);
+      run_on(pe, *object, method, message);
     }
     redeem(pe, fields.receipt, 1);
   }
@@ -45,6 +45,7 @@ struct InRound {
     if (!is_for_section(handler_with_id(fields.method))) {
       Message inner = message;
       inner.handler = fields.method;
+      inner.ticket = {};  // The caller has redeemed it.
       this_pe().collections->return_to_sender(inner);
     }
     redeem(this_pe(), fields.receipt, 1);

@@ -143,8 +143,8 @@ void resume_round_message(Pe& pe, SavedRoundMessage& saved) {
   // This PE may not know the route, so it issues a receipt by redeeming -1.
   if (!saved.overdue) redeem(pe, receipt, UINT64_MAX);
   const Address address{saved.collection, saved.key, {.priority = saved.priority}};
-  MethodCall{address, handler_of<InRound>}.send(body.view(),
-                                                Head(InRound::Fields{receipt, method.id}).bytes());
+  MethodCall{address, handler_of<InRound>}.send_wrapped(
+      body.view(), Head(InRound::Fields{receipt, method.id}).bytes(), {});
 }
 
 void resume_waits(Pe& pe, int /*old_pe*/, Bytes packed) {

@@ -3,7 +3,11 @@ load("//bazel:rules.bzl", "amulet_layer")
 
 amulet_layer(
     name = "api",
-    exclude = ["mpi.hpp"],
+    exclude = [
+        "compose.hpp",
+        "eigen.hpp",
+        "mpi.hpp",
+    ],
     visibility = [
         "//:__pkg__",
         "//comlib:__pkg__",
@@ -23,4 +27,19 @@ cc_library(
     include_prefix = "amulet",
     visibility = ["//:__pkg__"],
     deps = ["@mpi"],
+)
+
+cc_library(
+    name = "compose_header",
+    hdrs = ["compose.hpp"],
+    include_prefix = "amulet",
+    visibility = ["//:__pkg__"],
+)
+
+cc_library(
+    name = "eigen_header",
+    hdrs = ["eigen.hpp"],
+    include_prefix = "amulet",
+    visibility = ["//:__pkg__"],
+    deps = ["@eigen"],
 )

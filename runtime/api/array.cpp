@@ -36,6 +36,11 @@ Future<void> insert_into(std::uint64_t array, std::vector<Key> keys, const Choic
 
 void reject_shapeless() { throw Error("only a dense array has a shape and a size"); }
 
+void reject_sparse_gather() {
+  throw Error(
+      "gather needs indices to put its results in order, so gather a section of a sparse array");
+}
+
 void reject_stride() { throw Error("a section's stride must be 1 or more"); }
 
 }  // namespace amulet::detail

@@ -33,9 +33,10 @@ class Array : public detail::WholeProxy<T, Array<T>> {
   explicit Array(const detail::Identity& identity) { this->identity_ = identity; }
 
   /// A dense array: an element for each index in `shape`, each constructed from `args`.
+  /// Here and in the inserts, `U` may name a class that derives from `T`.
   template <class U = T, class... Args>
   static Array create(const detail::IndexOf<U>& shape, Args&&... args) {
-    return create(amulet::with(), shape, std::forward<Args>(args)...);
+    return create<U>(amulet::with(), shape, std::forward<Args>(args)...);
   }
   template <class U = T, class... Options, class... Args>
   static Array create(const detail::With<Options...>& options, const detail::IndexOf<U>& shape,
@@ -43,11 +44,11 @@ class Array : public detail::WholeProxy<T, Array<T>> {
     using I = detail::IndexOf<U>;
     static_assert(detail::DenseIndex<I>,
                   "amulet: only integer and Index<N> indices have a shape; use create_empty.");
-    if constexpr (detail::DenseIndex<I> && check_class<Args...>()) {
-      return Array(
-          detail::create_array(detail::handler_of<detail::ClassEntry<T>>, detail::shape_of(shape),
-                               options.template choices<I>(), &detail::constructor_of<T, Args...>(),
-                               detail::pack_construction(std::forward<Args>(args)...).view()));
+    if constexpr (detail::DenseIndex<I> && check_class<U, Args...>()) {
+      return Array(detail::create_array(
+          detail::handler_of<detail::ClassEntry<T>>, detail::shape_of(shape),
+          options.template choices<I>(), &detail::element_constructor_of<T, U, Args...>(),
+          detail::pack_construction(std::forward<Args>(args)...).view()));
     } else {
       return {};
     }
@@ -63,33 +64,33 @@ class Array : public detail::WholeProxy<T, Array<T>> {
   /// Ready when the element has been constructed. It throws if the index is live.
   template <class U = T, class... Args>
   Future<void> insert(const detail::IndexOf<U>& index, Args&&... args) const {
-    return insert(amulet::with(), index, std::forward<Args>(args)...);
+    return insert<U>(amulet::with(), index, std::forward<Args>(args)...);
   }
   template <class U = T, class... Options, class... Args>
   Future<void> insert(const detail::With<Options...>& options, const detail::IndexOf<U>& index,
                       Args&&... args) const {
-    return insert_all(options, std::span(&index, 1), std::forward<Args>(args)...);
+    return insert_all<U>(options, std::span(&index, 1), std::forward<Args>(args)...);
   }
 
   /// Inserts them as one: all join the same round.
-  template <std::ranges::input_range Indices, class... Args>
+  template <class U = T, std::ranges::input_range Indices, class... Args>
   Future<void> insert_all(Indices&& indices, Args&&... args) const {
-    return insert_all(amulet::with(), indices, std::forward<Args>(args)...);
+    return insert_all<U>(amulet::with(), indices, std::forward<Args>(args)...);
   }
   template <class U = T, class... Args>
   Future<void> insert_all(std::initializer_list<detail::IndexOf<U>> indices, Args&&... args) const {
-    return insert_all(amulet::with(), indices, std::forward<Args>(args)...);
+    return insert_all<U>(amulet::with(), indices, std::forward<Args>(args)...);
   }
-  template <class... Options, class U = T,
+  template <class U = T, class... Options,
             std::ranges::input_range Indices = std::initializer_list<detail::IndexOf<U>>,
             class... Args>
   Future<void> insert_all(const detail::With<Options...>& options, Indices&& indices,
                           Args&&... args) const {
-    if constexpr (check_class<Args...>()) {
+    if constexpr (check_class<U, Args...>()) {
       detail::Choices choices = options.choices_for_one();
       if (!(std::is_same_v<Options, Priority> || ...)) choices.priority = this->handling_.priority;
       return detail::insert_into(this->identity_.id, this->keys_of(indices), choices,
-                                 detail::constructor_of<T, Args...>(),
+                                 detail::element_constructor_of<T, U, Args...>(),
                                  detail::pack_construction(std::forward<Args>(args)...));
     } else {
       return {};
@@ -116,9 +117,13 @@ class Array : public detail::WholeProxy<T, Array<T>> {
  private:
   friend detail::WholeProxy<T, Array>;
 
-  template <class... Args>
+  template <class U, class... Args>
   static consteval bool check_class() {
-    if constexpr (detail::check_construction<T, Args...>()) {
+    if constexpr (!std::is_convertible_v<U*, T*>) {
+      static_assert(std::is_convertible_v<U*, T*>,
+                    "amulet: an element's class must be its array's, or derive from that.");
+      return false;
+    } else if constexpr (detail::check_construction<U, Args...>()) {
       constexpr bool kIsElement =
           std::is_base_of_v<Element<typename T::element_type, typename T::index_type>, T>;
       static_assert(kIsElement, "amulet: the class of an Array must derive from Element.");

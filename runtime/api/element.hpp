@@ -6,6 +6,7 @@
 
 #include "amulet/runtime/api/array.hpp"
 #include "amulet/runtime/api/group.hpp"
+#include "amulet/runtime/api/tagged.hpp"
 
 namespace amulet {
 namespace detail {
@@ -67,6 +68,17 @@ class Member : public Addressable<T, I> {
     const Contribution part(state_of(*this), nullptr, {.members = true});
     ++part.gathered().count;
     return part.pay_and_wait<void>();
+  }
+
+  /// These two are matched by tag and not by order, so any number may be open at once.
+  template <class Op, class Value, class V = ConstructorWire<Value>>
+  Future<V> allreduce(const Tag& tag, const Op& op, Value&& value) {
+    static_cast<void>(uses_tagged_collectives<V>);
+    return join_allreduce<V>({state_of(*this)}, tag, op, std::forward<Value>(value));
+  }
+  Future<void> allreduce(const Tag& tag) {
+    static_cast<void>(uses_tagged_collectives<T>);
+    return join_barrier({state_of(*this)}, tag);
   }
 };
 

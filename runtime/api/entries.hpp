@@ -121,13 +121,15 @@ class MethodFanout<T, M, Op, Types<P...>> final : public Fanout {
       run_with(object, Nowhere{});
     } else {
       if (is_task<Returned>) ++answers->running;
-      run_with(object, ToAnswers<Op, Result>{*answers, op_, is_task<Returned>});
+      run_with(object, ToAnswers<Op, Result>{*answers, op_, object, is_task<Returned>});
     }
   }
 
   std::optional<OwnedBody> identity() const override {
     if constexpr (std::is_same_v<Op, NoAnswer> || std::is_same_v<Op, Completion>) {
       return OwnedBody();
+    } else if constexpr (std::is_same_v<Op, Gathering>) {
+      return pack_body(Gathered<Result>());
     } else {
       Result value = Access::make<Result>();
       if (!set_identity(op_, value)) return std::nullopt;
@@ -219,6 +221,16 @@ template <class Result, class... P, class... Args>
 template <class T, class... Args>
 const Handler& constructor_of() {
   return handler_of<ConstructorEntry<T, ConstructorWire<Args>...>>;
+}
+
+/// For an element of class `U` in an array of `T`.
+template <class T, class U, class... Args>
+const Handler& element_constructor_of() {
+  if constexpr (std::is_same_v<T, U>) {
+    return constructor_of<T, Args...>();
+  } else {
+    return handler_of<DerivedConstructorEntry<U, ConstructorWire<Args>...>>;
+  }
 }
 
 template <class... Args>

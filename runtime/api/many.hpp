@@ -1,6 +1,7 @@
 // The verbs that arrays, groups and sections share.
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <string_view>
 #include <type_traits>
@@ -35,7 +36,7 @@ class Many {
   template <auto M, class... Args>
   Future<void> call(Args&&... args) const {
     if constexpr (check_send<T, M, Args...>()) {
-      return gather<void, M>("call", Completion{}, std::forward<Args>(args)...);
+      return ask<void, M>(remote<void>("call"), Completion{}, std::forward<Args>(args)...);
     } else {
       return {};
     }
@@ -45,12 +46,35 @@ class Many {
   template <auto M, class Op, class... Args>
   Future<ResultOfMethod<M>> reduce(const Op& op, Args&&... args) const {
     if constexpr (check_reduce<M, Op, Args...>()) {
-      return gather<ResultOfMethod<M>, M>("reduce", op, std::forward<Args>(args)...);
+      return ask<ResultOfMethod<M>, M>(remote<ResultOfMethod<M>>("reduce"), op,
+                                       std::forward<Args>(args)...);
     } else {
       return {};
     }
   }
 
+  /// The same, with the members' results in index order. Not for a whole sparse array.
+  template <auto M, class... Args>
+  auto gather(Args&&... args) const {
+    if constexpr (check_gather<M, Args...>()) {
+      using Result = ResultOfMethod<M>;
+      const Shape shape = selection_of(self()).whole.shape;
+      if (std::is_same_v<Self, Array<T>> && self() && !shape) reject_sparse_gather();
+      const auto make_state = [&](const Handler& method) {
+        return new GatherState<typename T::index_type, Result>(method, shape);
+      };
+      return ask<std::vector<Result>, M>(make_state, Gathering{}, std::forward<Args>(args)...);
+    } else {
+      return Future<void>();
+    }
+  }
+
+  /// The proxies of single members that are made from the result keep their messages in order.
+  [[nodiscard]] Self with(std::derived_from<InOrderOption> auto /*in_order*/) const {
+    Self changed = self();
+    changed.handling_.route.set_in_order(true);
+    return changed;
+  }
   [[nodiscard]] Self with(Priority priority) const {
     Self changed = self();
     changed.handling_.priority = priority.value;
@@ -63,6 +87,7 @@ class Many {
   [[nodiscard]] Self via(std::string_view name, const S& strategy) const {
     Self changed = self();
     changed.handling_.route = make_route(selection_of(self()), name, strategy);
+    changed.handling_.route.set_in_order(handling_.route.in_order());
     return changed;
   }
 
@@ -91,13 +116,32 @@ class Many {
     }
   }
 
+  template <auto M, class... Args>
+  static consteval bool check_gather() {
+    if constexpr (!check_call<T, M, Args...>()) {
+      return false;
+    } else {
+      static_assert(
+          !std::is_void_v<ResultOfMethod<M>>,
+          "amulet: gather needs a method that returns a value; use call to wait for all.");
+      return !std::is_void_v<ResultOfMethod<M>>;
+    }
+  }
+
+  /// `make_state(method)` returns the new state of the future.
   template <class Result, auto M, class Op, class... Args>
-  Future<Result> gather(const char* verb, const Op& op, Args&&... args) const {
+  Future<Result> ask(const auto& make_state, const Op& op, Args&&... args) const {
     const Handler& method = handler_of<FanoutEntry<T, M, Op>>;
     OwnedBody arguments = pack_for(ParametersOf<M>{}, op, std::forward<Args>(args)...);
-    auto [future, reply] = expect<Result>(verb, &method);
-    self().dispatch(method, std::move(arguments), reply);
-    return std::move(future);
+    FutureState<Result>* state = make_state(method);
+    Future<Result> future(state);
+    self().dispatch(method, std::move(arguments), expect_reply(*state));
+    return future;
+  }
+
+  template <class Result>
+  static auto remote(const char* verb) {
+    return [verb](const Handler& method) { return new RemoteState<Result>(verb, &method); };
   }
 };
 

@@ -4,6 +4,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "amulet/runtime/api/gathered.hpp"
 #include "amulet/runtime/collectives/fanout.hpp"
 #include "amulet/runtime/messages/reply.hpp"
 #include "amulet/runtime/tasks/task.hpp"
@@ -58,6 +59,10 @@ struct ToAnswers {
       if constexpr (std::is_same_v<Op, Completion>) {
         static_cast<void>(produce());
         ++answers.gathered.count;
+      } else if constexpr (std::is_same_v<Op, Gathering>) {
+        Gathered<Result> own;
+        own.emplace_back(member.key, to_wire<Result>(produce()));
+        answers.gathered.add(Concat{}, std::move(own));
       } else {
         answers.gathered.add(op, to_wire<Result>(produce()));
       }
@@ -69,6 +74,7 @@ struct ToAnswers {
 
   Answers& answers;
   const Op& op;
+  const Object& member;
   bool is_frame;
 };
 

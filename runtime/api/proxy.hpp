@@ -82,6 +82,13 @@ class Proxy {
     return changed;
   }
 
+  /// For InOrder.
+  [[nodiscard]] Proxy with(std::derived_from<detail::InOrderOption> auto /*in_order*/) const {
+    Proxy changed = *this;
+    changed.address_.handling.route.set_in_order(true);
+    return changed;
+  }
+
   /// Whether it was given an object, not whether that object exists.
   explicit operator bool() const { return address_.collection != 0; }
   /// Proxies of one object are equal, whatever their priorities.

@@ -1,12 +1,14 @@
 // Section<T>, a fixed list of an array's or a group's indices.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <vector>
 
 #include "amulet/runtime/api/many.hpp"
+#include "amulet/runtime/api/tagged.hpp"
 
 namespace amulet {
 namespace detail {
@@ -56,6 +58,7 @@ class Section : public detail::Many<T, Section<T>> {
 
   std::size_t size() const { return members_.keys().size(); }
 
+  /// In index order, which is that of the index type's `<` if it has one.
   template <class U = T>
   std::vector<typename U::index_type> indices() const {
     std::vector<typename U::index_type> all;
@@ -63,7 +66,26 @@ class Section : public detail::Many<T, Section<T>> {
     for (const detail::Key& key : members_.keys()) {
       all.push_back(detail::index_of<typename U::index_type>(key, shape_));
     }
+    if constexpr (detail::Ordered<typename U::index_type>) {
+      if (!shape_) std::stable_sort(all.begin(), all.end());
+    }
     return all;
+  }
+
+  /// Each of the section's members calls these, and only their PEs are involved.
+  template <class Op, class Value, class V = detail::ConstructorWire<Value>>
+  Future<V> allreduce(const Tag& tag, const Op& op, Value&& value) const {
+    return detail::join_allreduce<V>(team_for({Kind::allreduce, tag}), tag, op,
+                                     std::forward<Value>(value));
+  }
+  Future<void> allreduce(const Tag& tag) const {
+    return detail::join_barrier(team_for({Kind::allreduce, tag}), tag);
+  }
+  template <class Op, class Value, class V = detail::ConstructorWire<Value>>
+  Future<V> scan(const Tag& tag, const Op& op, Value&& value) const {
+    detail::Team team = team_for({Kind::scan, tag});
+    team.position = position_of(team.member.key);
+    return detail::join_scan<V>(team, tag, op, std::forward<Value>(value));
   }
 
   explicit operator bool() const { return id_ != 0; }
@@ -81,6 +103,20 @@ class Section : public detail::Many<T, Section<T>> {
 
  private:
   friend detail::Many<T, Section>;
+
+  using Kind = detail::TaggedCollective::Kind;
+
+  detail::Team team_for(const detail::TaggedCollective& collective) const {
+    return {detail::section_member(id_, members_.shared(), collective), &members_.shared()};
+  }
+
+  std::uint64_t position_of(const detail::Key& member) const {
+    const std::vector<detail::Key>& keys = members_.keys();
+    if (shape_) return std::ranges::lower_bound(keys, member) - keys.begin();
+    return std::ranges::count_if(keys, [&](const detail::Key& key) {
+      return detail::comes_before<typename T::index_type>(key, member, shape_);
+    });
+  }
 
   void dispatch(const detail::Handler& method, detail::OwnedBody arguments,
                 const detail::Reply& reply) const {

@@ -43,6 +43,9 @@ struct Priority {
 
 namespace detail {
 
+/// The base of InOrder, whose name comes only with <amulet/compose.hpp>.
+struct InOrderOption {};
+
 struct ProxyAccess {
   static const Identity& identity_of(const auto& whole) { return whole.identity_; }
 };

@@ -138,7 +138,7 @@ FileReader::FileReader(std::string path, const stored::Part* part, std::uint64_t
   const std::optional<stored::Header> header = file_.header();
   if (!header) refuse("is damaged, or is not a checkpoint: it does not start as one");
   header_ = *header;
-  if (header_.version != stored::kVersion) {
+  if (header_.version < stored::kOldestVersion || header_.version > stored::kVersion) {
     refuse(fmt::format("has format version {}, and this release of Amulet reads up to {}",
                        header_.version, stored::kVersion));
   }

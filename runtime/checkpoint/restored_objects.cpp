@@ -7,6 +7,7 @@
 
 #include "amulet/runtime/checkpoint/translation.hpp"
 #include "amulet/runtime/objects/object_builder.hpp"
+#include "amulet/runtime/objects/ordering.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -14,10 +15,16 @@ namespace {
 /// An old branch is briefly a resident. This bit sets its key apart, and `my_index` drops it.
 constexpr std::uint64_t kOldBranch = std::uint64_t{1} << 32;
 
-Object& make_blank(Collection& collection, const Key& key, std::uint64_t next_round) {
-  if (!collection.type.can_travel()) throw Error("its class has no pup");
+Object& make_blank(Collection& collection, const Key& key, std::uint64_t next_round,
+                   const std::string& class_name = {}) {
   ObjectBuilder builder(collection, key, {.contributions = {.next = next_round}}, nullptr);
-  collection.type.blank(builder.next());
+  if (!class_name.empty()) builder.set_class(handler_named(HandlerKind::object_class, class_name));
+  if (*builder.type().root_type != *collection.type.root_type) {
+    throw Error(
+        fmt::format("it is a {}, which no longer derives from its array's class", class_name));
+  }
+  if (!builder.type().can_travel()) throw Error("its class has no pup");
+  builder.type().blank(builder.next());
   builder.next();
   Object& object = *builder.constructed();
   if (object.position.contributions.next != next_round) {
@@ -39,16 +46,15 @@ void unpack_inboxes(const Object& object, std::uint32_t count, Unpacker& record)
 }
 
 void unpack_own(Object& object, Unpacker& record) {
-  collection_of(object).type.unpack(object, record);
+  class_of(object).unpack(object, record);
   if (record.remaining() == 0) return;
   throw Error(fmt::format("its pup left {} bytes unread; a changed pup needs p.version",
                           record.remaining()));
 }
 
 void run_as_method(Object& object, const auto& hook) {
-  const Collection& collection = collection_of(object);
-  Scheduler& scheduler = collection.pe.scheduler;
-  scheduler.enter(&object, collection.class_entry);
+  Scheduler& scheduler = collection_of(object).pe.scheduler;
+  scheduler.enter(&object, class_entry_of(object));
   try {
     hook();
   } catch (...) {
@@ -64,13 +70,14 @@ void restore_object(Collection& collection, const Key& key, std::uint64_t first_
                     Unpacker& record) {
   stored::Object front;
   record | front;
-  Object& object = make_blank(collection, key, front.next_round - first_round);
+  Object& object = make_blank(collection, key, front.next_round - first_round, front.class_name);
   if (front.load >= 0 || front.measured != 0 || !front.migratable || object.rare != nullptr) {
     Extras::Settings& settings = object.extras().settings;
     settings.load = front.load >= 0 ? std::optional(front.load) : std::nullopt;
     settings.measured = front.measured;
     settings.migratable = front.migratable;
   }
+  if (!front.streams.empty()) ordering_of(object) = unpack<Ordering>(front.streams);
   unpack_inboxes(object, front.inboxes, record);
   unpack_own(object, record);
 }
@@ -82,6 +89,9 @@ void inherit_branch(Collection& collection, const Key& key, const Key& old_key, 
   Object* found = collection.find(key);
   Object& branch = found != nullptr ? *found : make_blank(collection, key, 0);
   Object& old = make_blank(collection, Key(old_key.number() | kOldBranch), 0);
+  if (!front.streams.empty() && key == old_key) {
+    ordering_of(branch) = unpack<Ordering>(front.streams);
+  }
   unpack_inboxes(heir ? branch : old, front.inboxes, record);
   if (collection.type.inherit == nullptr && record.remaining() != 0) {
     throw Error(fmt::format(
@@ -99,9 +109,9 @@ void inherit_branch(Collection& collection, const Key& key, const Key& old_key, 
 void run_after_restore(Object& object) {
   const Collection& collection = collection_of(object);
   collection.locations->renew(object.key);
-  if (collection.type.after_restore == nullptr) return;
+  if (class_of(object).after_restore == nullptr) return;
   try {
-    run_as_method(object, [&] { collection.type.after_restore(object); });
+    run_as_method(object, [&] { class_of(object).after_restore(object); });
   } catch (...) {
     throw Error(fmt::format("{} threw in after_restore: {}", collection.name_of(object.key),
                             explain(std::current_exception())));

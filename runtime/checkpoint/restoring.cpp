@@ -154,8 +154,7 @@ class Restoration final : public Service {
     Collectives& collectives = collectives_of(collection);
     for (const auto& [round, before] : members) {
       const std::uint64_t now = count.before != count.now ? count.now : before;
-      collectives.broadcasts.expect(0, now);
-      collectives.contributions.expect(round - record.first_round, now);
+      collectives.expect({.contributions = {.next = round - record.first_round}}, now);
     }
   }
 

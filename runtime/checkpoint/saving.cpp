@@ -15,6 +15,7 @@
 #include "amulet/runtime/control/runtime_task.hpp"
 #include "amulet/runtime/control/shutdown.hpp"
 #include "amulet/runtime/control/sweep.hpp"
+#include "amulet/runtime/objects/ordering.hpp"
 
 namespace amulet::detail {
 namespace {
@@ -45,11 +46,11 @@ class PartWriter {
 
   void save(const Collection& collection) {
     const std::size_t before = index_.size();
-    if (!collection.residents().empty() && !collection.type.can_travel()) {
-      throw Error(fmt::format("{} cannot be saved, because its class has no pup",
-                              collection.name_of(collection.residents().front()->key)));
-    }
     for (Object* object : collection.residents()) {
+      if (!class_of(*object).can_travel()) {
+        throw Error(fmt::format("{} cannot be saved, because its class has no pup",
+                                collection.name_of(object->key)));
+      }
       ++manifest_.members[collection.id][object->position.contributions.next];
       if (!collection.type.replicated || pe_.rank == 0) save_object(collection, *object);
     }
@@ -102,12 +103,20 @@ class PartWriter {
       record.load = object.rare->settings.load.value_or(record.load);
       record.measured = object.rare->settings.measured;
       record.migratable = object.rare->settings.migratable;
+      if (const Handler* own = object.rare->own_class) record.class_name = unique_name(*own);
+      if (object.rare->ordering) record.streams = pack(*object.rare->ordering);
     }
     add(stored::Entry::object, collection.id, object.key, [&](Packer& packer) {
       packer | record;
       for (Attachment* inbox : inboxes) inbox->carry(packer);
-      collection.type.pack(object, packer);
+      class_of(object).pack(object, packer);
     });
+    if (record.streams.empty()) return;
+    for (const auto& [stream, in] : object.rare->ordering->incoming) {
+      for (const auto& [number, early] : in.early) {
+        save_message(collection, object.key, early.message.message());
+      }
+    }
   } catch (...) {
     throw Error(fmt::format("{} on PE {}: {}", collection.name_of(object.key), pe_.rank,
                             explain(std::current_exception())));
@@ -140,10 +149,19 @@ class PartWriter {
         if (message.target != collection.id || Contributions::carries_result(message)) continue;
         const auto saves_it = [&](const SavedLayer& layer) { return layer.saves_held(message); };
         if (std::ranges::any_of(saved_layers(), saves_it)) continue;
-        const stored::Message record = store_held(collection, key, message);
-        add(stored::Entry::message, collection.id, key, [&](Packer& packer) { packer | record; });
+        save_message(collection, key, message);
       }
     }
+    for (const auto& [key, notes] : collection.locations->notes().notes()) {
+      for (const auto& [subject, note] : notes) {
+        if (note.message().target == collection.id) save_message(collection, key, note.message());
+      }
+    }
+  }
+
+  void save_message(const Collection& collection, const Key& key, const Message& message) {
+    const stored::Message record = store_held(collection, key, message);
+    add(stored::Entry::message, collection.id, key, [&](Packer& packer) { packer | record; });
   }
 
   Pe& pe_;
@@ -155,6 +173,7 @@ class PartWriter {
 
 SavedParts write_part(Pe& pe, CheckpointPaths paths) {
   auto& all = *pe.collections;
+  pe.each_service([](Service& service) { service.expect_saveable(); });
   PartWriter part(pe, std::move(paths));
   for (const auto& [id, collection] : all.known()) part.save(*collection);
   for (const SavedLayer& layer : saved_layers()) part.save(layer);

@@ -86,23 +86,24 @@ const Handler& handler_named(HandlerKind kind, const std::string& name) {
       "it needs the {} {}, which this program does not use; is it another program's?", noun, name));
 }
 
+std::string unique_name(const Handler& handler) {
+  std::string name = stored_name(handler);
+  handler_named(handler.kind, name);
+  return name;
+}
+
 stored::Collection to_stored(const Collection& collection) {
   const CollectionSpec& spec = collection.spec;
-  const auto name_for = [](HandlerKind kind, std::uint64_t key) {
-    std::string name = stored_name(handler_with_key(key));
-    handler_named(kind, name);  // Better to fail now than at the restart.
-    return name;
-  };
   stored::Collection record;
   record.kind = std::ranges::find(kCollectionKinds, spec.kind) - kCollectionKinds.begin();
-  record.class_name = name_for(HandlerKind::object_class, spec.class_key);
+  record.class_name = unique_name(handler_with_key(spec.class_key));
   if (spec.shape) record.extents = spec.shape.extents();
   for (const auto& [kind, name] : kMapNames) {
     if (kind == spec.map.kind) record.map = name;
   }
   record.map_pe = spec.map.pe;
   if (spec.map.kind == MapKind::user) {
-    record.map_name = name_for(HandlerKind::map, spec.map.user_key);
+    record.map_name = unique_name(handler_with_key(spec.map.user_key));
   }
   record.map_value = spec.map.value;
   record.family = collection.locations->id;

@@ -12,6 +12,8 @@ namespace amulet::detail {
 
 /// A checkpoint finds classes, maps and operations by the names of the user's types.
 std::string stored_name(const Handler& handler);
+/// The same. It throws if another has that name too, which is better now than at the restart.
+std::string unique_name(const Handler& handler);
 /// Throws if this program has none, or two.
 const Handler& handler_named(HandlerKind kind, const std::string& name);
 

@@ -11,7 +11,7 @@ namespace {
 
 void broadcast_down(Pe& pe, const Message& message, const Broadcasts::Notice& notice) {
   if (Collectives* collectives = collectives_for(pe, message)) {
-    collectives->broadcasts.receive(notice, message.priority, message.body);
+    collectives->broadcasts.receive(notice, message);
   }
 }
 
@@ -46,11 +46,15 @@ void Broadcasts::note_own(Hold sender, std::size_t bytes, const Receipt& receipt
 }
 
 void Broadcasts::number(Notice notice, int priority, OwnedBody arguments, const Reply& reply,
-                        Route route) {
+                        Route route, const Ticket& ticket) {
   notice.number = numbered_++;
   notice.floor = floor_sent_ = floor_;
   notice.wants_values = static_cast<bool>(reply);
-  const Message message{.target = collection_.id, .priority = priority, .body = arguments.view()};
+  Message message{.target = collection_.id, .priority = priority, .body = arguments.view()};
+  if (ticket) {
+    round(notice.number).ticket = ticket;
+    message.ticket = {ticket.scope, ticket.generation + 1};
+  }
   if (route && pe_.num_pes > 1) {
     notice.routed = true;
     Remote<&broadcast_down>::post(
@@ -65,26 +69,30 @@ void Broadcasts::number(Notice notice, int priority, OwnedBody arguments, const 
     asked.reply = reply;
     asked.payload = {pe_.scheduler.handler(notice.method), arguments};
   }
-  log(notice, std::move(arguments));
+  log(notice, std::move(arguments), message.ticket);
   pe_.outbox.send(pe_.rank, {.handler = handler_of<Raw<&broadcast_at_root>>.id,
                              .target = collection_.id,
                              .priority = priority});
 }
 
-void Broadcasts::receive(const Notice& notice, int priority, const Body& arguments) {
-  OwnedBody kept(arguments);
-  const Message message{.target = collection_.id, .priority = priority, .body = kept.view()};
+void Broadcasts::receive(const Notice& notice, Message message) {
+  OwnedBody kept(message.body);
+  message = {.target = collection_.id,
+             .priority = message.priority,
+             .body = kept.view(),
+             .ticket = message.ticket};
   if (!notice.routed) post_each<&broadcast_down>(pe_, tree_.children, message, notice);
-  log(notice, std::move(kept));
+  log(notice, std::move(kept), message.ticket);
   serve();
   // After the report, which the root waits for.
   freeing_.floor = std::max(freeing_.floor, notice.floor);
   pe_.scheduler.soon(freeing_);
 }
 
-void Broadcasts::log(const Notice& notice, OwnedBody arguments) {
+void Broadcasts::log(const Notice& notice, OwnedBody arguments, const Ticket& ticket) {
   auto added = std::make_unique<Entry>();
   added->payload = {pe_.scheduler.handler(notice.method), std::move(arguments)};
+  added->ticket = ticket;
   added->wants_values = notice.wants_values;
   added->own = notice.origin == pe_.rank;
   if (notice.destroys_collection) {
@@ -160,7 +168,8 @@ void Broadcasts::catch_up(const Key& key) {
 [[gnu::always_inline, gnu::flatten]] inline void Broadcasts::run_on(Object& member, Round& round,
                                                                     Entry& entry) {
   pay(round, member.position.broadcasts);
-  entry.payload.run(pe_, member, entry.wants_values ? &round : nullptr, round.residents == 0);
+  entry.payload.run(pe_, member, entry.wants_values ? &round : nullptr, round.residents == 0,
+                    entry.ticket);
 }
 
 void Broadcasts::trim(std::uint64_t floor) {
@@ -183,7 +192,8 @@ void Broadcasts::Trimming::run() {
 
 void Broadcasts::fire(Round& round) {
   --unanswered_;
-  if (!round.failed) round.payload.answer(round.gathered, round.reply);
+  if (round.failed) return;
+  run_in_scope(pe_, round.ticket, [&] { round.payload.answer(round.gathered, round.reply); });
 }
 
 }  // namespace amulet::detail

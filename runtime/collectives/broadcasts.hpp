@@ -32,10 +32,12 @@ class Broadcasts final : public Stream {
   void note_own(Hold sender, std::size_t bytes, const Receipt& receipt);
 
   /// At the root: gives a broadcast its number, and sends it on its way.
-  void number(Notice notice, int priority, OwnedBody arguments, const Reply& reply, Route route);
+  void number(Notice notice, int priority, OwnedBody arguments, const Reply& reply, Route route,
+              const Ticket& ticket);
   std::uint64_t numbered() const { return numbered_; }
 
-  void receive(const Notice& notice, int priority, const Body& arguments);
+  /// `message` has the arguments, the priority and each member's ticket.
+  void receive(const Notice& notice, Message message);
   /// Runs, on every resident, the logged broadcasts that follow on without a gap. If that takes
   /// long, it lets more urgent work in between members. So does `catch_up`, for one member.
   void serve();
@@ -51,6 +53,7 @@ class Broadcasts final : public Stream {
  private:
   struct Entry : Pooled {
     Payload payload;
+    Ticket ticket;
     bool wants_values = false;
     bool own = false;
     Charge charge;
@@ -77,7 +80,7 @@ class Broadcasts final : public Stream {
     std::uint64_t floor = 0;
   };
 
-  void log(const Notice& notice, OwnedBody arguments);
+  void log(const Notice& notice, OwnedBody arguments, const Ticket& ticket);
   Entry& entry(std::uint64_t number) { return *log_[number - floor_]; }
   bool serve_round(std::uint64_t number);
   void continue_later(std::function<void(Broadcasts&)> rest) const;
@@ -89,8 +92,8 @@ class Broadcasts final : public Stream {
 
   std::deque<std::unique_ptr<Entry>> log_;  ///< From `floor_`, with gaps for those still to come.
   std::uint64_t floor_ = 0;
-  std::uint64_t served_ =
-      0;  ///< The residents have taken those before this, which is at most heard().
+  /// The residents have taken those before this, which is at most heard().
+  std::uint64_t served_ = 0;
   std::size_t next_resident_ = 0;  ///< Where a pass over the residents goes on after a pause.
   std::deque<Own> own_;
   Freeing freeing_{*this};

@@ -40,11 +40,16 @@ Collectives::Collectives(Collection& collection, std::uint64_t members)
     : tree(tree_links(collection.pe.topology(), collection.spec.root, collection.pe.rank)),
       broadcasts(collection, tree),
       contributions(collection, tree),
+      census(Census::is_needed() ? std::make_unique<Census>(collection, tree) : nullptr),
       collection_(collection) {
   collection.collectives = this;
-  if (tree.parent >= 0) return;
-  broadcasts.expect(0, members);
-  contributions.expect(0, members);
+  if (tree.parent < 0) expect({}, members);
+}
+
+void Collectives::expect(const CollectivePosition& position, std::uint64_t members) {
+  broadcasts.expect(position.broadcasts.next, members);
+  contributions.expect(position.contributions.next, members);
+  if (census) census->expect(members);
 }
 
 void Collectives::submit(Request request, OwnedBody arguments, Hold sender) {
@@ -79,17 +84,17 @@ void Collectives::take(Request request, OwnedBody arguments) {
   if (request.kind == Request::Kind::insert) {
     const CollectivePosition position{{.next = broadcasts.numbered()},
                                       {.next = contributions.settled()}};
-    broadcasts.expect(position.broadcasts.next, request.keys.size());
-    contributions.expect(position.contributions.next, request.keys.size());
+    expect(position, request.keys.size());
     const int origin = request.origin;
-    insert(std::move(request), position, arguments.view());
+    insert(std::move(request), position, 0, arguments.view());
     return collection_.pe.outbox.push_back_on(origin);
   }
   const bool destroys_collection = request.kind == Request::Kind::destroy_collection;
   broadcasts.number({.origin = request.origin,
                      .method = request.handler,
                      .destroys_collection = destroys_collection},
-                    request.priority, std::move(arguments), request.reply, request.route);
+                    request.priority, std::move(arguments), request.reply, request.route,
+                    request.ticket);
   if (!destroys_collection) return;
   for (auto& [pe, origin] : origins_) {
     for (const auto& [serial, early] : std::exchange(origin.early, {})) refuse(early.first);
@@ -107,18 +112,22 @@ void Collectives::insert_children(Object& parent, Request request, const Body& a
   if (inserts + request.keys.size() > UINT32_MAX) {
     throw Error("one member can insert at most 2^32 - 1 elements between two of its rounds");
   }
+  const std::uint32_t generation = census ? census->add_children(parent, request.keys.size()) : 0;
   const CollectivePosition position{child_of(own.broadcasts), child_of(own.contributions)};
-  insert(std::move(request), position, arguments);
+  request.ticket = collection_.pe.outbox.issue(request.tickets());
+  insert(std::move(request), position, generation, arguments);
 }
 
 void Collectives::insert(Request request, const CollectivePosition& position,
-                         const Body& arguments) {
-  const Insertion insertion{position, request.reply, request.pe, request.handler};
+                         std::uint32_t generation, const Body& arguments) {
+  const Insertion insertion{position,        request.reply, request.pe,
+                            request.handler, generation,    request.ticket};
   send_insertions(collection_, std::move(request.keys), insertion, request.priority, arguments);
 }
 
 void Collectives::retire_destroyed() {
   if (retired_ || !broadcasts.all_done() || !contributions.all_done()) return;
+  if (census && !census->is_complete({})) return;
   if (contributions.has_deliveries()) {
     if (std::exchange(closed_, true)) return;
     return post<&close_collection>(collection_.pe, collection_.pe.rank, {.target = collection_.id});
@@ -130,6 +139,7 @@ void Collectives::retire_destroyed() {
 
 void Collectives::refuse(const Request& request) {
   Pe& pe = this_pe();
+  const InScope in_scope(pe.scopes, request.ticket, request.tickets());
   const Handler& handler = handler_with_id(request.handler);
   const std::string error =
       fmt::format("{} cannot run: its array or group has been destroyed", handler.name());
@@ -145,16 +155,20 @@ void Collectives::refuse(const Request& request) {
 void Collectives::joined(const CollectivePosition& position) {
   broadcasts.join(position.broadcasts.next);
   contributions.join(position.contributions.next);
+  if (census) census->note_change();
 }
 
 void Collectives::left(const CollectivePosition& position) {
   broadcasts.leave(position.broadcasts.next);
   contributions.leave(position.contributions.next);
+  if (census) census->note_change();
 }
 
-void Collectives::resigned(const CollectivePosition& position) {
+void Collectives::resigned(const CollectivePosition& position, const Lineage& lineage,
+                           const Anchor& anchor) {
   broadcasts.resign(position.broadcasts);
   contributions.resign(position.contributions);
+  if (census) census->resign(lineage, anchor);
 }
 
 void Collectives::prepare_report() {

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <unordered_map>
 #include <vector>
 
 #include "amulet/runtime/collectives/broadcasts.hpp"
+#include "amulet/runtime/collectives/census.hpp"
 #include "amulet/runtime/collectives/contributions.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 #include "amulet/runtime/objects/insertion.hpp"
@@ -30,10 +32,20 @@ class Collectives final : public Membership {
     std::uint64_t serial = 0;  ///< Among its origin's requests.
     Route route{};
     Receipt receipt{};
+    Ticket ticket{};
+
+    /// How often `ticket` is to be redeemed.
+    std::uint64_t tickets() const {
+      if (kind == Kind::insert) return keys.size();
+      return reply ? 2 : 1;
+    }
   };
 
   /// `members` are those that it is created with.
   Collectives(Collection& collection, std::uint64_t members);
+
+  /// At the root: books members that no member has inserted.
+  void expect(const CollectivePosition& position, std::uint64_t members);
 
   /// Sends `request` to the root, which takes each PE's in order.
   void submit(Request request, OwnedBody arguments, Hold sender = {});
@@ -55,7 +67,8 @@ class Collectives final : public Membership {
 
   void joined(const CollectivePosition& position) override;
   void left(const CollectivePosition& position) override;
-  void resigned(const CollectivePosition& position) override;
+  void resigned(const CollectivePosition& position, const Lineage& lineage,
+                const Anchor& anchor) override;
   void catch_up(const Key& key) override { broadcasts.catch_up(key); }
   void prepare_report() override;
   void report(std::vector<std::string>& lines) override { contributions.report(lines); }
@@ -63,6 +76,7 @@ class Collectives final : public Membership {
   const TreeLinks tree;
   Broadcasts broadcasts;
   Contributions contributions;
+  const std::unique_ptr<Census> census;  ///< Null in a program with no tagged collective.
 
  private:
   struct Origin {
@@ -72,7 +86,8 @@ class Collectives final : public Membership {
 
   void retire_destroyed();
   void take(Request request, OwnedBody arguments);
-  void insert(Request request, const CollectivePosition& position, const Body& arguments);
+  void insert(Request request, const CollectivePosition& position, std::uint32_t generation,
+              const Body& arguments);
 
   Collection& collection_;
   std::uint64_t submitted_ = 0;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "amulet/pup/warning.hpp"
 #include "amulet/runtime/collectives/collectives.hpp"
 #include "amulet/runtime/control/deadlock.hpp"
 #include "amulet/runtime/messages/post.hpp"
@@ -52,7 +53,7 @@ struct ReductionResult {
     const auto fields = unpack<Fields>(packed);
     post<&result_arrived>(pe, fields.root, {.target = fields.collection},
                           Address{message.target, object->key, {}});
-    pe.scheduler.invoke(*object, handler_with_id(fields.method), message.body);
+    pe.scheduler.invoke(*object, handler_with_id(fields.method), message);
   }
 
   /// The root must hear of it, or it would keep its array for ever.
@@ -95,13 +96,34 @@ PartialResult& Contributions::open(const Object& member, const Handler* kind,
 
 void Contributions::pay(Object& member, FutureBase* waiter) {
   StreamPosition& cursor = member.position.contributions;
-  if (waiter != nullptr) waiters_.emplace_hint(waiters_.end(), cursor.next, Ref(waiter));
   if (cursor.next >= heard()) hear(cursor.next + 1);
   Round& paid = round(cursor.next);
+  if (waiter != nullptr) {
+    if (member.pins > 1) warn_if_waiting_too(member);
+    waiters_.emplace_hint(waiters_.end(), cursor.next,
+                          Waiter{Ref(waiter), ScopeHold::on_present()});
+  } else if (const Ticket ticket = pe_.outbox.issue()) {
+    paid.signature->tickets.add(ticket);
+  }
   if (Activity* producer = pe_.scheduler.running()) {
     lead_limit.contributed(*producer, paid.number, paid.gathered);
   }
   Stream::pay(paid, cursor);
+}
+
+/// It looks only at the latest to wait for an earlier round, to keep the cost of a join constant.
+[[gnu::noinline]] void Contributions::warn_if_waiting_too(const Object& member) const {
+  constexpr int kSearched = 16;
+  auto earlier = waiters_.lower_bound(member.position.contributions.next);
+  for (int i = 0; i < kSearched && earlier != waiters_.begin(); ++i) {
+    const Activity* other = (--earlier)->second.future->waiter();
+    if (other == nullptr || other == pe_.scheduler.running()) continue;
+    if (other->context().actor != &member) continue;
+    return warn_once(
+        fmt::format("two coroutines of one {} wait in allreduce at once, so which values meet "
+                    "depends on timing; give each its own Tag",
+                    collection_.class_entry.name()));
+  }
 }
 
 /// A subtree with members hears of a round from them. One without must be told.
@@ -121,22 +143,30 @@ void Contributions::on_child_closed(int child, std::uint64_t round) {
 }
 
 void Contributions::fire(Round& round) {
+  invariant(round.number >= fired_, "rounds fire in order");
+  fired_ = round.number + 1;
+  if (round.signature->tickets.empty()) {
+    send_result(round);
+  } else {
+    pe_.scopes.run_for(round.signature->tickets, [&] { send_result(round); });
+  }
+  note_delivered();
+}
+
+void Contributions::send_result(Round& round) {
   if (!round.gathered.error.empty()) {
     throw Error(fmt::format("a reduction over {} failed: {}", collection_.class_entry.name(),
                             round.gathered.error));
   }
   OwnedBody value = round.gathered.partial ? round.gathered.partial->result() : OwnedBody();
   const Recipient& recipient = round.signature->recipient;
-  invariant(round.number >= fired_, "rounds fire in order");
-  fired_ = round.number + 1;
   if (recipient.members) {
     receive_result(results_, round.number, value.view());
   } else if (recipient.callback.kind == Target::Kind::object) {
-    deliver_in_turn({recipient.callback, std::move(value)});
+    deliver_in_turn({recipient.callback, std::move(value), pe_.outbox.issue()});
   } else {
     recipient.callback.fire(value.view());
   }
-  note_delivered();
 }
 
 void Contributions::note_delivered() {
@@ -154,8 +184,8 @@ void Contributions::deliver_in_turn(Delivery delivery) {
 void Contributions::send(const Delivery& delivery) {
   const Head fields(ReductionResult::Fields{collection_.id, pe_.rank,
                                             handler_with_key(delivery.callback.method_key).id});
-  MethodCall{delivery.callback.address, handler_of<ReductionResult>}.send(delivery.value.view(),
-                                                                          fields.bytes());
+  MethodCall{delivery.callback.address, handler_of<ReductionResult>}.send_wrapped(
+      delivery.value.view(), fields.bytes(), delivery.ticket);
 }
 
 void Contributions::acknowledge(const Address& address) {
@@ -190,7 +220,9 @@ bool Contributions::hold_behind(std::uint64_t results, const Message& message) {
 void Contributions::hand_out(std::uint64_t round, const Body& result) {
   ++results_;
   while (!waiters_.empty() && waiters_.begin()->first == round) {
-    waiters_.extract(waiters_.begin()).mapped()->accept(result, false);
+    const auto next = waiters_.extract(waiters_.begin());
+    const InScope in_scope(pe_.scopes, next.mapped().scope);
+    next.mapped().future->accept(result, false);
   }
 }
 

@@ -19,6 +19,7 @@ class Contributions final : public Stream {
   struct Delivery {
     Target callback;
     OwnedBody value;
+    Ticket ticket{};
   };
 
   Contributions(Collection& collection, const TreeLinks& tree);
@@ -63,6 +64,13 @@ class Contributions final : public Stream {
     OwnedBody value;
   };
 
+  struct Waiter {
+    Ref<FutureBase> future;
+    ScopeHold scope;
+  };
+
+  void warn_if_waiting_too(const Object& member) const;
+  void send_result(Round& round);
   bool wants_values(const Round& /*round*/) const override { return true; }
   void fire(Round& round) override;
   void on_waiting_for_children(std::uint64_t round) override;
@@ -72,7 +80,7 @@ class Contributions final : public Stream {
   void note_delivered();
 
   std::vector<std::uint64_t> children_heard_;  ///< What each is known to have heard of.
-  std::multimap<std::uint64_t, Ref<FutureBase>> waiters_;
+  std::multimap<std::uint64_t, Waiter> waiters_;
   std::map<std::uint64_t, Result> early_results_;
   std::uint64_t results_ = 0;
   std::uint64_t fired_ = 0;  ///< At the root: the number of the next round to fire.

@@ -14,6 +14,7 @@ struct Order {
   CollectionSpec spec;
   bool populated = false;
   HandlerId constructor = 0;
+  Ticket ticket{};  ///< To be redeemed on each PE.
 };
 
 std::uint64_t members_of(const Pe& pe, const Order& order) {
@@ -23,9 +24,9 @@ std::uint64_t members_of(const Pe& pe, const Order& order) {
 }
 
 void build(Pe& pe, const Order& order, const Body& arguments) {
-  auto& all = *pe.collections;
+  const InScope in_scope(pe.scopes, order.ticket);
   const std::uint64_t members = members_of(pe, order);
-  Collection& collection = all.add(order.spec);
+  Collection& collection = pe.collections->add(order.spec);
   collection.membership = std::make_unique<Collectives>(collection, members);
   Locations& locations = *collection.locations;
   std::vector<std::uint64_t> keys = locations.placement->share_of(pe.rank, members);
@@ -35,15 +36,20 @@ void build(Pe& pe, const Order& order, const Body& arguments) {
     std::erase_if(keys, [&](std::uint64_t number) {
       const Key key(number);
       if (locations.is_unclaimed(key)) return false;
-      const Insertion insertion{.position = {}, .reply = {}, .constructor = order.constructor};
+      const Insertion insertion{.position = {},
+                                .reply = {},
+                                .constructor = order.constructor,
+                                .ticket = pe.outbox.issue()};
       send_insertion(collection, key, insertion, 0, arguments);
       return true;
     });
   }
-  if (!keys.empty()) {
-    ObjectBuilder(collection, keys, &handler_with_id(order.constructor)).construct_all(arguments);
+  // Within a scope, the job goes on after a constructor has thrown.
+  for (std::span<const std::uint64_t> rest = keys; !rest.empty();) {
+    ObjectBuilder builder(collection, rest, &handler_with_id(order.constructor));
+    pe.scheduler.guard([&] { builder.construct_all(arguments); });
+    rest = rest.subspan(builder.started());
   }
-  all.open(collection.id);
 }
 
 /// Builds each PE's collections in the order it created them, so that an element's constructor
@@ -87,6 +93,7 @@ void Creations::advance(int creator) {
     }
     const auto next = queue.orders.extract(++queue.built);
     build(pe_, next.mapped().first, next.mapped().second.view());
+    all.open(next.mapped().first.spec.id);
     all.requests.carry_out();
   }
 }
@@ -117,7 +124,8 @@ std::uint64_t create_collection(CollectionSpec spec, const Handler* constructor,
   spec.id = all.new_id();
   spec.root = pe.rank;
   const Order order{std::move(spec), constructor != nullptr,
-                    constructor != nullptr ? constructor->id : HandlerId{}};
+                    constructor != nullptr ? constructor->id : HandlerId{},
+                    pe.outbox.issue(pe.num_pes)};
   std::vector<int> pes = tree_links(pe.topology(), pe.rank, pe.rank).children;
   pes.push_back(pe.rank);
   post_each<&create>(pe, pes, {.priority = priority, .body = arguments}, order);

@@ -7,19 +7,29 @@
 
 namespace amulet::detail {
 
-[[gnu::noinline]] void Payload::open() { opened_ = Ref(method_->as<OpenFanout>()(arguments_)); }
+[[gnu::noinline]] bool Payload::open(Answers* answers) try {
+  opened_ = Ref(method_->as<OpenFanout>()(arguments_));
+  return true;
+} catch (...) {
+  if (answers == nullptr) throw;
+  answers->add_failure(explain_thrown());
+  return false;
+}
 
-void Payload::run(Pe& pe, Object& object, Answers* answers, bool last) {
-  pe.scheduler.enter(&object, *method_);
-  opened().run(object, answers, last);
-  pe.scheduler.leave();
+void Payload::run(Pe& pe, Object& object, Answers* answers, bool last, const Ticket& ticket) {
+  run_in_scope(pe, ticket, [&] {
+    pe.scheduler.enter(&object, *method_);
+    if (is_open() || open(answers)) opened_->run(object, answers, last);
+    pe.scheduler.leave();
+  });
 }
 
 void Payload::answer(PartialResult& gathered, const Reply& reply) {
   if (!gathered.error.empty()) return reply.reject(gathered.error);
   if (gathered.partial) return reply.deliver(gathered.partial->result().view());
   if (gathered.count != 0) return reply.deliver({});
-  if (const std::optional<OwnedBody> identity = opened().identity()) {
+  if (!is_open()) open(nullptr);
+  if (const std::optional<OwnedBody> identity = opened_->identity()) {
     return reply.deliver(identity->view());
   }
   reply.reject(

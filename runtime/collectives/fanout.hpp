@@ -65,19 +65,15 @@ class Payload {
   const Handler& method() const { return *method_; }
   Body arguments() const { return arguments_.view(); }
 
-  Fanout& opened() {
-    if (!opened_ || opened_->spent) [[unlikely]] {
-      open();
-    }
-    return *opened_;
-  }
-  /// Runs it as a method of `object`.
-  void run(Pe& pe, Object& object, Answers* answers, bool last);
+  /// Runs it as a method of `object`, and redeems `ticket` for that.
+  void run(Pe& pe, Object& object, Answers* answers, bool last, const Ticket& ticket);
   /// Sends the caller the combined result, the identity or the error.
   void answer(PartialResult& gathered, const Reply& reply);
 
  private:
-  void open();
+  /// Returns whether it could. If not, `answers` gets the error, or without them it is thrown.
+  bool open(Answers* answers);
+  bool is_open() const { return opened_ && !opened_->spent; }
 
   const Handler* method_ = nullptr;
   OwnedBody arguments_;

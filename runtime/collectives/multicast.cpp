@@ -20,6 +20,7 @@ struct Call {
   Reply gatherer;  ///< Empty if no results are wanted.
   HandlerId method = 0;
   Receipt receipt{};
+  Ticket ticket{};  ///< To be redeemed for each member.
 };
 
 /// Names a multicast that travels by a strategy: its caller's PE, and a serial from 1.
@@ -87,6 +88,7 @@ class Gatherer final : public FutureState<void> {
       : FutureState("a section"), payload_(std::move(payload)), reply_(reply), members_(members) {}
 
   void accept(const Body& body, bool /*last_use*/) override {
+    const InScope in_scope(this_pe().scopes, scope_);
     auto some = unpack<PartialResult>(body.bytes);
     gathered_.merge(some);
     if (gathered_.count == members_) set();
@@ -101,6 +103,7 @@ class Gatherer final : public FutureState<void> {
   Reply reply_;
   std::uint64_t members_;
   PartialResult gathered_;
+  ScopeHold scope_ = ScopeHold::on_present();
 };
 
 class Visits;
@@ -160,6 +163,7 @@ void Visit::frames_ended() {
 /// If nobody awaits the call, this throws to a caller who is still there, and else warns.
 void refuse(const Call& call, std::uint64_t members, const std::string& reason) {
   Pe& pe = this_pe();
+  const InScope in_scope(pe.scopes, call.ticket, members);
   const Handler& method = handler_with_id(call.method);
   const std::string error = method.name() + " cannot run: " + reason;
   redeem(pe, call.receipt, members);
@@ -177,7 +181,8 @@ struct MulticastToOne {
     if (member == nullptr) return;
     const auto call = unpack<Call>(fields);
     Visit* visit = pe.service<Visits>().begin(call);
-    Payload(handler_with_id(call.method), OwnedBody(message.body)).run(pe, *member, visit, true);
+    Payload(handler_with_id(call.method), OwnedBody(message.body))
+        .run(pe, *member, visit, true, call.ticket);
     redeem(pe, call.receipt, 1);
     if (visit != nullptr) visit->end_frame();
   }
@@ -215,7 +220,7 @@ struct Pass {
   void run_on(const Key& key, const Collection& collection) {
     Pe& pe = collection.pe;
     if (Object* member = collection.find(key)) {
-      payload.run(pe, *member, visit, next == last_resident);
+      payload.run(pe, *member, visit, next == last_resident, call.ticket);
       return redeem(pe, call.receipt, 1);
     }
     const Head fields(call);
@@ -309,9 +314,8 @@ std::optional<HeldMulticast> as_held_multicast(const Message& message) {
                        call.receipt};
 }
 
-void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>> keys,
-               const Handling& handling, const Handler& method, OwnedBody arguments,
-               const Reply& reply) {
+void multicast(std::uint64_t collection, SharedKeys keys, const Handling& handling,
+               const Handler& method, OwnedBody arguments, const Reply& reply) {
   Pe& pe = this_pe();
   pe.scheduler.note_addressed(collection, *keys, arguments.view().size());
   Call call{.gatherer = {}, .method = method.id};
@@ -327,6 +331,7 @@ void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>>
   }
   const Route route = pe.service<StrategyRoutes>().choose(handling, method);
   if (route) call.receipt = strategies_of(pe).issue(route, keys->size());
+  call.ticket = pe.outbox.issue(keys->size());
   const std::size_t bytes = sizeof call + arguments.view().size();
   pe.collections->when_known(
       collection,

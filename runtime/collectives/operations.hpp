@@ -26,12 +26,16 @@ concept TupleLike = requires(V& value) {
 template <class V>
 concept Text = std::is_same_v<V, std::string>;
 
+/// Specialized for a library's matrices.
 template <class V>
-concept Sequence = std::ranges::random_access_range<V> && !Text<V>;
+inline constexpr bool is_matrix = false;
+
+template <class V>
+concept Sequence = !is_matrix<V> && std::ranges::random_access_range<V> && !Text<V>;
 
 /// A built-in operation takes these whole, and looks inside the rest.
 template <class V>
-concept Whole = !Sequence<V> && !TupleLike<V>;
+concept Whole = !is_matrix<V> && !Sequence<V> && !TupleLike<V>;
 
 template <class V>
 auto tie_fields(V& value) {
@@ -40,6 +44,7 @@ auto tie_fields(V& value) {
 }
 
 [[noreturn]] void reject_lengths(std::size_t left, std::size_t right);
+[[noreturn]] void reject_shapes(std::pair<long, long> left, std::pair<long, long> right);
 
 /// Apart from any visitor's type, so that the error comes once.
 template <class V>
@@ -62,6 +67,14 @@ void each_part(V& into, V& from, const Visit& visit) {
         into[i] = left;
       }
     }
+  } else if constexpr (requires {
+                         requires is_matrix<V>;
+                         into.array();
+                       }) {
+    if (into.rows() != from.rows() || into.cols() != from.cols()) {
+      reject_shapes({into.rows(), into.cols()}, {from.rows(), from.cols()});
+    }
+    for (long i = 0; i < into.size(); ++i) visit(into.data()[i], from.data()[i]);
   } else if constexpr (TupleLike<V>) {
     [&]<std::size_t... I>(std::index_sequence<I...>) {
       (visit(std::get<I>(into), std::get<I>(from)), ...);
@@ -169,6 +182,24 @@ struct Extreme {
   }
 };
 
+/// Compares values whole, whatever they hold.
+template <bool Largest>
+struct WholeExtreme {
+  template <class V>
+  V operator()(const V& a, const V& b) const {
+    if constexpr (std::floating_point<V>) {
+      return Extreme<Largest>{}(a, b);
+    } else if constexpr (requires {
+                           { a < b } -> std::convertible_to<bool>;
+                         }) {
+      return (Largest ? a < b : b < a) ? b : a;
+    } else {
+      static_assert(!std::is_same_v<V, V>,
+                    "amulet: op::least and op::greatest need a type with <.");
+    }
+  }
+};
+
 template <bool All>
 struct Logical {
   template <class V>
@@ -238,6 +269,9 @@ inline constexpr detail::Sum sum;
 inline constexpr detail::Product product;
 inline constexpr detail::Extreme<false> min;
 inline constexpr detail::Extreme<true> max;
+/// These compare whole values with `<`, so that a pair gives an extreme and where it is.
+inline constexpr detail::WholeExtreme<false> least;
+inline constexpr detail::WholeExtreme<true> greatest;
 inline constexpr detail::Logical<true> logical_and;
 inline constexpr detail::Logical<false> logical_or;
 inline constexpr detail::Bitwise<'&'> bit_and;

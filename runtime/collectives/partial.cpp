@@ -34,6 +34,8 @@ std::vector<std::pair<std::string, std::string_view>> operation_spellings() {
           {name_of(op::product), "op::product"},
           {name_of(op::min), "op::min"},
           {name_of(op::max), "op::max"},
+          {name_of(op::least), "op::least"},
+          {name_of(op::greatest), "op::greatest"},
           {name_of(op::logical_and), "op::logical_and"},
           {name_of(op::logical_or), "op::logical_or"},
           {name_of(op::bit_and), "op::bit_and"},
@@ -46,6 +48,11 @@ std::vector<std::pair<std::string, std::string_view>> operation_spellings() {
 void reject_lengths(std::size_t left, std::size_t right) {
   throw Error(fmt::format("a reduction cannot combine a sequence of {} values with one of {}", left,
                           right));
+}
+
+void reject_shapes(std::pair<long, long> left, std::pair<long, long> right) {
+  throw Error(fmt::format("a reduction cannot combine a matrix of {} x {} with one of {} x {}",
+                          left.first, left.second, right.first, right.second));
 }
 
 void warn_of_narrow_sum(const std::type_info& type) {

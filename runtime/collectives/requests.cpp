@@ -15,9 +15,11 @@ void submit(std::uint64_t id, Request request, OwnedBody arguments) {
   Pe& pe = this_pe();
   auto& all = *pe.collections;
   Collection* known = all.find(id);
+  if (known == nullptr) all.expect_of_this_job(id);
+  request.ticket = pe.outbox.issue(request.tickets());
   Object* sender = running_object(pe);
   const bool numbered_at_once = known != nullptr && known->spec.root == pe.rank;
-  const bool may_leave = sender != nullptr && collection_of(*sender).type.can_travel();
+  const bool may_leave = sender != nullptr && class_of(*sender).can_travel();
   Hold hold = may_leave && !numbered_at_once ? Hold(*sender) : Hold();
   if (known != nullptr) {
     return collectives_of(*known).submit(std::move(request), std::move(arguments), std::move(hold));

@@ -14,6 +14,9 @@
 
 namespace amulet::detail {
 
+/// A section's members: sorted, and without repeats.
+using SharedKeys = std::shared_ptr<const std::vector<Key>>;
+
 /// Fills in the spec's id and root, and returns the id. Without a constructor it starts empty.
 std::uint64_t create_collection(CollectionSpec spec, const Handler* constructor,
                                 const Body& arguments, int priority);
@@ -23,9 +26,8 @@ void broadcast(std::uint64_t collection, const Handling& handling, const Handler
                OwnedBody arguments, const Reply& reply);
 
 /// The same for the members with these keys.
-void multicast(std::uint64_t collection, std::shared_ptr<const std::vector<Key>> keys,
-               const Handling& handling, const Handler& method, OwnedBody arguments,
-               const Reply& reply);
+void multicast(std::uint64_t collection, SharedKeys keys, const Handling& handling,
+               const Handler& method, OwnedBody arguments, const Reply& reply);
 
 /// A section's call that waits at a home for a member that does not exist yet.
 struct HeldMulticast {

@@ -11,11 +11,10 @@
 #include <utility>
 #include <vector>
 
+#include "amulet/runtime/collectives/requests.hpp"
 #include "amulet/runtime/objects/collection.hpp"
 
 namespace amulet::detail {
-
-using SharedKeys = std::shared_ptr<const std::vector<Key>>;
 
 class SectionPlans final : public Service {
  public:

@@ -118,7 +118,8 @@ void Stream::hear(std::uint64_t count) {
 
 void Stream::fail(std::uint64_t number, const std::string& error) {
   Round* asked = find(number);
-  if (asked != nullptr && !std::exchange(asked->failed, true)) asked->reply.reject(error);
+  if (asked == nullptr || std::exchange(asked->failed, true)) return;
+  run_in_scope(pe_, asked->ticket, [&] { asked->reply.reject(error); });
 }
 
 void Stream::flush_reports() {
@@ -138,8 +139,10 @@ void Stream::add_report(const Report& report, Unpacker& unpacker) {
     if (has_signature) {
       auto signature = std::make_unique<RoundSignature>();
       unpacker | *signature;
-      if (reported.signature)
+      if (reported.signature) {
         reported.signature->require(signature->kind_key, signature->recipient);
+        signature->tickets.add(reported.signature->tickets);
+      }
       reported.signature = std::move(signature);
     }
     PartialResult gathered;
@@ -203,6 +206,7 @@ bool Stream::report(Round& round) {
   const Postbox parent{tree_.parent, handler_of<Raw<&round_report>>.id, collection_.id};
   if (report.has_values && round.signature) {
     emit(parent, report, round.ledger, true, *round.signature, round.gathered);
+    round.signature->tickets = {};
   } else if (report.has_values) {
     emit(parent, report, round.ledger, false, round.gathered);
   } else if (report.closes || report.closes_values || !round.ledger.empty()) {
@@ -220,6 +224,7 @@ void Stream::settle() {
   while (settled_ < closed_ && round(settled_).ledger.balanced()) {
     Round& oldest = round(settled_++);
     expect(settled_, oldest.ledger.takers());
+    if (oldest.ticket) pe_.scopes.split(oldest.ticket, oldest.ledger.takers());
     if (!std::exchange(oldest.listed, true)) touched_.push_back(&oldest);
   }
   if (settled_ == before) return;

@@ -27,10 +27,11 @@ class Stream;
 struct RoundSignature : Pooled {
   std::uint64_t kind_key = 0;  ///< Of the values' Partial, or 0.
   Recipient recipient;
+  Tickets tickets{};  ///< Of the contributions that were made within scopes. These need not agree.
 
   /// Throws unless they agree.
   void require(std::uint64_t other_kind, const Recipient& other_recipient) const;
-  void pup(auto& p) { p | kind_key | recipient; }
+  void pup(auto& p) { p | kind_key | recipient | tickets; }
 };
 
 struct Round final : Pooled, Answers {
@@ -50,6 +51,10 @@ struct Round final : Pooled, Answers {
   bool closure_unreported = false;
   bool values_closed;
   bool listed = false;
+
+  /// At the root: a broadcast's. It is redeemed as the round settles, for a ticket to each member
+  /// that took it, and once more as `reply` is answered.
+  Ticket ticket;
 
   // At the root, for a broadcast whose results are wanted.
   Reply reply;

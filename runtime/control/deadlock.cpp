@@ -54,6 +54,7 @@ struct Findings {
 };
 
 void prepare_findings(Pe& pe) {
+  pe.scopes.prepare_report();
   pe.each_service([](Service& service) { service.prepare_report(); });
 }
 
@@ -62,10 +63,13 @@ Findings list_findings(Pe& pe) {
   for (const Activity* activity : program_activities(pe)) {
     const Context& context = activity->context();
     const bool is_main = context.actor == nullptr && pe.rank == 0;
+    std::string place = is_main ? "" : fmt::format("on PE {} ", pe.rank);
+    if (const ScopeShare* share = activity->scope().share()) {
+      place += fmt::format("in {} ", Scopes::name_of(share->scope()));
+    }
     const std::string line =
         report_line(pe.scheduler.name_of(context),
-                    fmt::format("{}waits for {}", is_main ? "" : fmt::format("on PE {} ", pe.rank),
-                                activity->waiting_on()->describe()));
+                    fmt::format("{}waits for {}", place, activity->waiting_on()->describe()));
     const bool leads = is_main || activity->waiting_on()->is_suspect();
     (leads ? findings.suspects : findings.waiters).add(line);
   }

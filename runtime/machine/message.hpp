@@ -1,6 +1,7 @@
 // A message as the layers above see it: borrowed while it runs, or owned while it waits.
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -46,6 +47,16 @@ struct OwnedBody {
   std::vector<SharedBytes> parts;
 };
 
+/// What makes a piece of work part of a `finish`. It is counted once where it is issued, and once
+/// where it is redeemed; whoever only keeps or forwards the work passes it on unchanged.
+struct Ticket {
+  std::uint64_t scope = 0;  ///< 0 for work outside any scope.
+  std::uint64_t generation = 0;
+
+  explicit operator bool() const { return scope != 0; }
+  friend auto operator<=>(const Ticket&, const Ticket&) = default;
+};
+
 struct Message {
   /// `index` has this many bits.
   static constexpr int kIndexBits = 24;
@@ -62,6 +73,7 @@ struct Message {
   std::uint64_t mark = 0;  ///< An observer's, to recognize the message when it arrives.
   Bytes head{};            ///< The runtime's own fields.
   Body body{};
+  Ticket ticket{};
 
   std::size_t size() const { return head.size() + body.size(); }
 };

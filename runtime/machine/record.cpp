@@ -16,6 +16,11 @@ SharedBytes keep_bytes(Bytes bytes, Blob* owner) {
 
 namespace record {
 
+std::uint64_t write_scoped_front(std::byte* out, const Message& message, std::size_t body_size) {
+  return is_long(message) ? write_front_as < kLong | kScoped > (out, message, body_size)
+                          : write_front_as<kScoped>(out, message, body_size);
+}
+
 std::uint64_t move_outside(Message& message, std::size_t limit, std::vector<SharedBytes>& parts) {
   std::uint64_t flags = 0;
   parts.assign(message.body.parts.begin(), message.body.parts.end());
@@ -42,7 +47,7 @@ void reject(std::uint64_t word, std::size_t available, int from) {
 }
 
 void read_flagged(const std::byte* in, std::uint64_t word, Message& message) {
-  if ((word & kFlagMask) >= kMarker) reject("it has unknown flags", message.from);
+  if ((word & kMarker) != 0) reject("it has unknown flags", message.from);
   message.control = (word & kControl) != 0;
   if ((word & kLong) != 0) {
     Extension extension{};
@@ -56,6 +61,11 @@ void read_flagged(const std::byte* in, std::uint64_t word, Message& message) {
     message.mark = extension.mark;
     message.head = rest.first(extension.head_size);
     message.body.bytes = rest.subspan(padded(extension.head_size));
+  }
+  if ((word & kScoped) != 0) {
+    if (message.body.bytes.size() < sizeof(Ticket)) reject("its ticket is cut short", message.from);
+    message.body.bytes = message.body.bytes.subspan(sizeof(Ticket));
+    message.ticket = ticket_before(message.body.bytes.data());
   }
   const auto take_part = [&]() -> const SharedBytes& {
     std::span<const SharedBytes>& parts = message.body.parts;

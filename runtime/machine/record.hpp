@@ -3,6 +3,7 @@
 //   word    size:18 flags:6 index:24 handler:16    written last; 0 where no record is yet
 //   target  64 bits
 //   (long records only) priority, head size, mark, then the head, padded to 16
+//   (within a scope only) ticket
 //   body, padded to 16
 #pragma once
 
@@ -26,7 +27,7 @@ inline constexpr std::uint64_t kHeadOutside = kLong << 2;  ///< In its packet's 
 inline constexpr std::uint64_t kBodyOutside = kLong << 3;  ///< In the part before any head.
 /// No record, but a note of the container's own. By itself: go on in the next stretch of memory.
 inline constexpr std::uint64_t kMarker = kLong << 4;
-/// The sixth flag is free, to announce a further word of the extension, such as a scope.
+inline constexpr std::uint64_t kScoped = kLong << 5;
 inline constexpr std::uint64_t kFlagMask = kLong * 63;
 
 /// The `handler` of a record that was taken out of turn, which its reader is to pass over.
@@ -64,13 +65,24 @@ constexpr bool is_long(const Message& message) {
   return message.priority != 0 || message.mark != 0 || !message.head.empty();
 }
 
-constexpr std::size_t long_body_offset(const Message& message) {
-  return kHeaderBytes + sizeof(Extension) + padded(message.head.size());
+/// The bytes of a record with these of kLong and kScoped, up to where its body starts.
+template <std::uint64_t Flags>
+constexpr std::size_t body_offset_as(const Message& message) {
+  return kHeaderBytes +
+         ((Flags & kLong) != 0 ? sizeof(Extension) + padded(message.head.size()) : 0) +
+         ((Flags & kScoped) != 0 ? sizeof(Ticket) : 0);
 }
 
-/// The bytes of a record up to where its body starts.
 constexpr std::size_t body_offset(const Message& message) {
-  return is_long(message) ? long_body_offset(message) : kHeaderBytes;
+  return (is_long(message) ? body_offset_as<kLong>(message) : kHeaderBytes) +
+         (message.ticket.scope != 0 ? sizeof(Ticket) : 0);
+}
+
+/// Of a scoped record, whose body starts at `body`.
+inline Ticket ticket_before(const std::byte* body) {
+  Ticket ticket;
+  std::memcpy(&ticket, body - sizeof ticket, sizeof ticket);
+  return ticket;
 }
 
 /// Most heads are keys of one or two words, for which a call of memcpy would cost more than the
@@ -78,13 +90,16 @@ constexpr std::size_t body_offset(const Message& message) {
 constexpr bool is_two_words(std::size_t size) { return size - 8 <= 8; }
 
 /// Writes everything but the word and the body, and returns the word.
-template <bool Long>
+template <std::uint64_t Flags>
 [[gnu::always_inline]] inline std::uint64_t write_front_as(std::byte* out, const Message& message,
                                                            std::size_t body_size) {
-  const std::size_t size = (Long ? long_body_offset(message) : kHeaderBytes) + body_size;
-  const std::uint64_t word = word_of(size, message.index, message.handler);
+  const std::size_t offset = body_offset_as<Flags>(message);
+  const std::uint64_t word = word_of(offset + body_size, message.index, message.handler);
   std::memcpy(out + sizeof word, &message.target, sizeof message.target);
-  if constexpr (Long) {
+  if constexpr ((Flags & kScoped) != 0) {
+    std::memcpy(out + offset - sizeof(Ticket), &message.ticket, sizeof(Ticket));
+  }
+  if constexpr ((Flags & kLong) != 0) {
     const Bytes head = message.head;
     const Extension extension{message.priority, static_cast<std::uint32_t>(head.size()),
                               message.mark};
@@ -97,13 +112,18 @@ template <bool Long>
       std::memcpy(out, head.data(), head.size());
     }
   }
-  return word | (Long ? kLong : 0) | (message.control ? kControl : 0);
+  return word | Flags | (message.control ? kControl : 0);
 }
+
+std::uint64_t write_scoped_front(std::byte* out, const Message& message, std::size_t body_size);
 
 [[gnu::always_inline]] inline std::uint64_t write_front(std::byte* out, const Message& message,
                                                         std::size_t body_size) {
-  return is_long(message) ? write_front_as<true>(out, message, body_size)
-                          : write_front_as<false>(out, message, body_size);
+  if (message.ticket) [[unlikely]] {
+    return write_scoped_front(out, message, body_size);
+  }
+  return is_long(message) ? write_front_as<kLong>(out, message, body_size)
+                          : write_front_as<0>(out, message, body_size);
 }
 
 /// Writes everything but the word, and returns the word. The body's parts are left out.

@@ -7,12 +7,14 @@ namespace amulet::detail {
 
 struct Tracepoint {
   enum class Kind : std::uint8_t {
-    bundle,     ///< A packet goes to the transport.
-    unbundle,   ///< One has come from it.
-    relay,      ///< A strategy passes bytes on.
-    migration,  ///< An object leaves.
-    idle,       ///< The PE has found nothing to do.
-    busy,       ///< It has work again.
+    bundle,       ///< A packet goes to the transport.
+    unbundle,     ///< One has come from it.
+    relay,        ///< A strategy passes bytes on.
+    migration,    ///< An object leaves.
+    scope_begun,  ///< At its home. `bytes` is its serial.
+    scope_ended,
+    idle,  ///< The PE has found nothing to do.
+    busy,  ///< It has work again.
   };
 
   Kind kind;

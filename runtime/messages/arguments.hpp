@@ -5,6 +5,7 @@
 // that need not be copied is one of the body's parts instead.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -68,6 +69,14 @@ template <class Parameter>
 using Holder =
     std::conditional_t<is_view<Parameter>, std::remove_cvref_t<Parameter>, Wire<Parameter>>;
 
+/// Specialized for a library's type that owns a run of flat values, beside a shape. It has
+/// `stage(argument)`, which returns a ShapedRun, and `read(reader)`.
+template <class W>
+struct ShapedCodec {};
+
+template <class W>
+concept Shaped = requires { &ShapedCodec<W>::read; };
+
 /// A moved vector or string, kept alive as a part of a message.
 template <class W>
 struct Adopted : Blob {
@@ -94,10 +103,15 @@ struct Run {
   void detach(std::vector<SharedBytes>& parts, bool in_process);
 };
 
+struct ShapedRun : Run {
+  std::array<std::int64_t, 2> shape{};
+};
+
 template <class W>
 SharedBytes adopt_run(void* movable) {
   auto* blob = new Adopted<W>(std::move(*static_cast<W*>(movable)));
-  return {blob, std::as_bytes(std::span(blob->value))};
+  const auto count = static_cast<std::size_t>(blob->value.size());
+  return {blob, std::as_bytes(std::span(blob->value.data(), count))};
 }
 
 template <class W>
@@ -162,6 +176,8 @@ decltype(auto) stage(Argument&& argument) {
       const auto view = convert_implicitly<Parameter>(std::forward<Argument>(argument));
       return Run{std::as_bytes(std::span(view)), kAlignment};
     }
+  } else if constexpr (Shaped<W>) {
+    return ShapedCodec<W>::stage(std::forward<Argument>(argument));
   } else if constexpr (std::is_same_v<std::remove_cvref_t<Argument>, W>) {
     return static_cast<const W&>(argument);
   } else {
@@ -175,6 +191,7 @@ constexpr std::size_t padding_at(std::size_t offset, std::size_t alignment) {
 
 template <class Staged>
 [[gnu::always_inline]] inline void measure(Sizer& sizer, const Staged& staged) {
+  if constexpr (std::is_base_of_v<ShapedRun, Staged>) sizer | staged.shape;
   if constexpr (std::is_base_of_v<Run, Staged>) {
     sizer | std::uint64_t{};
     if (staged.in_part) return;
@@ -189,6 +206,7 @@ template <class Staged>
 template <class Staged>
 [[gnu::always_inline]] inline void write(Packer& packer, std::span<std::byte> body,
                                          [[maybe_unused]] const Lane* lane, const Staged& staged) {
+  if constexpr (std::is_base_of_v<ShapedRun, Staged>) packer | staged.shape;
   if constexpr (std::is_base_of_v<Run, Staged>) {
     packer | std::uint64_t{staged.in_part ? Run::kInPart : staged.bytes.size()};
     if (staged.in_part) return;
@@ -305,12 +323,12 @@ class BodyReader {
       if constexpr (is_view<Parameter>) {
         return {first, count};
       } else {
-        if (found.sole_owner != nullptr && found.sole_owner->release == &Adopted<W>::drop) {
-          W& moved = static_cast<Adopted<W>*>(found.sole_owner)->value;
-          if (moved.size() == count) return std::move(moved);
-        }
+        W* moved = found.moved<W>();
+        if (moved != nullptr && moved->size() == count) return std::move(*moved);
         return W(first, first + count);
       }
+    } else if constexpr (Shaped<W>) {
+      return ShapedCodec<W>::read(*this);
     } else {
       W value = Access::make<W>();
       unpacker_ | value;
@@ -323,7 +341,17 @@ class BodyReader {
   bool has_more() const { return unpacker_.remaining() != 0; }
 
  private:
+  template <class>
+  friend struct ShapedCodec;
+
   struct Found {
+    /// The sender's own value, if it was moved from within this process and may be moved on.
+    template <class W>
+    W* moved() const {
+      if (sole_owner == nullptr || sole_owner->release != &Adopted<W>::drop) return nullptr;
+      return &static_cast<Adopted<W>*>(sole_owner)->value;
+    }
+
     Bytes bytes;
     Blob* sole_owner = nullptr;
   };

@@ -54,14 +54,17 @@ Opening Outbox::open(int to, Message front, std::size_t size, Limit limit) {
   const bool flushes = (attention_ & kFlushing) != 0 && traffic_.sent + 1 == flush_at_;
   if (flushes || !can_use_lane(to, front.priority)) return {};
   Lane& lane = to == pe_.rank ? queue.queue_for(front.priority) : port.lane_to(to);
+  // An observer may make it long.
   const std::size_t room =
-      size + (observers_.empty() ? record::body_offset(front) : record::long_body_offset(front));
+      size + record::body_offset_as < record::kLong | record::kScoped > (front);
   if (room > lane.largest) return {};
   if (!lane.fits(room)) make_room(lane, room, limit);
   front.body.bytes = {lane.cursor, size};
   for (Observer* observer : observers_) observer->sending(to, front);
-  return record::is_long(front) ? start_record<true>(lane, front, size)
-                                : start_record<false>(lane, front, size);
+  front.ticket = issue();
+  ++traffic_.sent;
+  lane.open_word = record::write_front(lane.cursor, front, size);
+  return {&lane, lane.cursor + record::body_offset(front)};
 }
 
 void Outbox::make_room(Lane& lane, std::size_t size, Limit limit) {

@@ -38,9 +38,11 @@ class Outbox : public Sender {
 
   /// Writes a message's front into the lane to PE `to`, and counts it as sent. The caller packs
   /// `size` bytes of body, and commits or calls `abandon`. It fails if the message needs `send`.
+  /// Within a scope it issues a ticket, which `send` leaves to its caller.
   Opening open(int to, Message front, std::size_t size, Limit limit);
 
   /// As `try_open_short`, for a message that may have a priority or a head.
+  template <std::uint64_t Flags>
   [[gnu::always_inline]] Opening try_open_long(int to, const Message& front, std::size_t size) {
     Lane* lane = &port.recent_lanes().of(to);
     if (lane->peer != to) return {};
@@ -50,7 +52,7 @@ class Outbox : public Sender {
     } else if (should_overtake(*lane, front.priority)) {
       return {};
     }
-    return try_record<true>(*lane, front, size);
+    return try_record<Flags>(*lane, front, size);
   }
 
   /// Tells the observers of a message that one of those two has started.
@@ -60,6 +62,7 @@ class Outbox : public Sender {
 
   void abandon() {
     --traffic_.sent;
+    if (scope_ != nullptr) --scope_->issued;
     end_packing();
   }
   /// Brackets the packing of an open message, if that may run users' code.

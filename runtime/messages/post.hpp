@@ -21,7 +21,8 @@ struct Raw {
   static constexpr HandlerKind kind = HandlerKind::runtime;
 };
 
-/// A destination for `emit`: a Raw handler, whose body is then packed in place.
+/// A destination for `emit`: a Raw handler, whose body is then packed in place. If the sender may
+/// be within a scope, the handler must redeem the message's ticket.
 struct Postbox {
   Opening open(std::size_t size) const {
     Outbox& outbox = this_pe().outbox;
@@ -32,7 +33,12 @@ struct Postbox {
     return outbox.open(pe, front(), size, Limit::waived);
   }
   bool prepare_to_send() const { return this_pe().shares_process_with(pe); }
-  void send(const Body& body) const { this_pe().outbox.send(pe, front(body)); }
+  void send(const Body& body) const {
+    Outbox& outbox = this_pe().outbox;
+    Message message = front(body);
+    message.ticket = outbox.issue();
+    outbox.send(pe, message);
+  }
 
   Message front(const Body& body = {}) const {
     return {.handler = handler, .target = target, .priority = priority, .body = body};

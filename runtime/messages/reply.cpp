@@ -34,6 +34,7 @@ class Countdown final : public FutureState<void> {
 };
 
 void reply(Pe& pe, const Message& message) {
+  const InScope in_scope(pe.scopes, message.ticket);
   pe.replies.answer(message.target, [&](FutureBase& state) { state.accept(message.body, true); });
 }
 
@@ -43,6 +44,7 @@ Postbox postbox_of(const Reply& address) {
 }
 
 void reply_with_error(Pe& pe, const Message& message, const std::string& error) {
+  const InScope in_scope(pe.scopes, message.ticket);
   pe.replies.answer(message.target,
                     [&](FutureBase& state) { state.fail(std::make_exception_ptr(Error(error))); });
 }
@@ -82,7 +84,9 @@ bool Reply::deliver_if_next(const Body& body) const {
 }
 
 void Reply::reject(const std::string& error) const {
-  post<&reply_with_error>(this_pe(), static_cast<int>(pe), {.target = token}, error);
+  Pe& here = this_pe();
+  post<&reply_with_error>(here, static_cast<int>(pe),
+                          {.target = token, .ticket = here.outbox.issue()}, error);
 }
 
 void Reply::report_progress(std::uint64_t answered, std::uint64_t expected) const {
@@ -113,11 +117,11 @@ Expectation<void> expect_many(const char* verb, std::uint64_t count) {
   return {std::move(future), {}};
 }
 
-std::string explain_thrown() {
+std::string explain_thrown(const std::exception_ptr& error) {
   const Pe& pe = this_pe();
   const Context& context = pe.scheduler.context();
   return fmt::format("{} on PE {} threw in {}: {}", pe.scheduler.name_of(context), pe.rank,
-                     context.method->name(), explain(std::current_exception()));
+                     context.method->name(), explain(error));
 }
 
 }  // namespace amulet::detail

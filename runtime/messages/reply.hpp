@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <string>
 
 #include "amulet/runtime/tasks/future.hpp"
@@ -52,7 +53,7 @@ Expectation<T> expect(const char* verb, const Handler* method = nullptr) {
 /// Ready after `count` replies, with the first error among them.
 Expectation<void> expect_many(const char* verb, std::uint64_t count);
 
-/// "Tile[3] on PE 2 threw in Tile::advance: ...", for the exception that is being handled.
-std::string explain_thrown();
+/// "Tile[3] on PE 2 threw in Tile::advance: ...".
+std::string explain_thrown(const std::exception_ptr& error = std::current_exception());
 
 }  // namespace amulet::detail

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "amulet/runtime/machine/lane.hpp"
 
@@ -73,6 +74,14 @@ struct Traffic {
   friend bool operator==(const Traffic&, const Traffic&) = default;
 };
 
+/// The part of a ScopeShare that each of the scope's messages touches.
+struct ScopeAccount {
+  Ticket issuing;  ///< What the work that starts here carries.
+  std::uint64_t issued = 0;
+  Ticket redeeming;  ///< The last that was redeemed here.
+  std::uint64_t redeemed = 0;
+};
+
 class Sender {
  public:
   /// Reasons for a send to do more than write its record, as bits.
@@ -82,43 +91,66 @@ class Sender {
     kMarking = 4,     ///< Observers may mark it, or it may be shuffled or given a strategy.
     kFlushing = 8,    ///< Bundles may have to leave after it.
     kPacking = 16,    ///< It comes from inside a pup, while another message is open.
+    kInScope = 32,    ///< It needs a ticket.
   };
 
   std::uint32_t attention() const { return attention_; }
   const Traffic& traffic() const { return traffic_; }
 
+  /// That of the code that is running, or null.
+  ScopeAccount* scope() const { return scope_; }
+  /// Returns the one before.
+  [[gnu::always_inline]] ScopeAccount* switch_scope(ScopeAccount* scope) {
+    attention_ = scope != nullptr ? attention_ | kInScope : attention_ & ~kInScope;
+    return std::exchange(scope_, scope);
+  }
+  /// The running code's scope, if it has one, lasts until the result has been redeemed `count`
+  /// times.
+  Ticket issue(std::uint64_t count = 1) {
+    if (scope_ == nullptr) return {};
+    scope_->issued += count;
+    return scope_->issuing;
+  }
+
   /// Starts a message with a short header in the lane to PE `to`, and counts it as sent. It makes
-  /// no call, and fails if the lane is not at hand with room. It ignores `attention`.
+  /// no call, and fails if the lane is not at hand with room. It ignores `attention`. `Flags` may
+  /// be kScoped, to give the message a ticket.
+  template <std::uint64_t Flags = 0>
   [[gnu::always_inline]] Opening try_open_short(int to, const Message& front, std::size_t size) {
     Lane& lane = recent_lanes_->of(to);
-    return lane.peer == to ? try_record<false>(lane, front, size) : Opening{};
+    return lane.peer == to ? try_record<Flags>(lane, front, size) : Opening{};
   }
 
   /// It is tried first, so the processor can go on to use it before it has compared the ids.
   KnownCollection last_collection;
 
  protected:
-  template <bool Long>
+  template <std::uint64_t Flags>
   [[gnu::always_inline]] Opening try_record(Lane& lane, const Message& front, std::size_t size) {
-    const std::size_t room = (Long ? record::long_body_offset(front) : record::kHeaderBytes) + size;
+    const std::size_t room = record::body_offset_as<Flags>(front) + size;
     // No lane's `largest` is under kInlineBytes.
     if ((room > kInlineBytes && room > lane.largest) || !lane.fits(room)) [[unlikely]] {
       return {};
     }
-    return start_record<Long>(lane, front, size);
+    return start_record<Flags>(lane, front, size);
   }
 
-  template <bool Long>
-  [[gnu::always_inline]] Opening start_record(Lane& lane, const Message& front, std::size_t size) {
+  template <std::uint64_t Flags>
+  [[gnu::always_inline]] Opening start_record(Lane& lane, Message front, std::size_t size) {
     std::byte* start = lane.cursor;
     ++traffic_.sent;
-    lane.open_word = record::write_front_as<Long>(start, front, size);
-    return {&lane, start + (Long ? record::long_body_offset(front) : record::kHeaderBytes)};
+    if constexpr ((Flags & record::kScoped) != 0) {
+      front.ticket = scope_->issuing;
+      ++scope_->issued;
+    }
+    lane.open_word = record::write_front_as<Flags>(start, front, size);
+    return {&lane, start + record::body_offset_as<Flags>(front)};
   }
 
   Traffic traffic_;
   std::uint32_t attention_ = 0;
   const RecentLanes* recent_lanes_ = nullptr;
+  ScopeAccount* scope_ = nullptr;
 };
 
 /// That of the PE that this thread is running.

@@ -24,6 +24,7 @@ struct Label {
   std::uint64_t stamp;  ///< 0 while it has never left its home.
   int priority;
   HandlerId constructor;
+  Ticket ticket;
 };
 
 class Seed {
@@ -59,8 +60,10 @@ using SeedDeque = boost::container::devector<Seed>;
   Collection& collection = *pe.collections->find(label.collection);
   const Key key(label.number);
   collection.locations->arrive(key, label.stamp);
-  ObjectBuilder(collection, key, {}, &pe.scheduler.handler(label.constructor))
-      .construct_all(arguments);
+  run_in_scope(pe, label.ticket, [&] {
+    ObjectBuilder(collection, key, {}, &pe.scheduler.handler(label.constructor))
+        .construct_all(arguments);
+  });
 }
 
 void placed_chare(Pe& pe, const Message& message, const Label& label) {
@@ -169,7 +172,6 @@ void stolen_seed(Pe& pe, const Message& message, const Label& label) {
 void want_seeds(Pe& pe, const Message& message) { pe.service<Seeds>().add_thief(message.from); }
 
 [[gnu::noinline]] void place_chare(Pe& here, int pe, Label label, const Body& arguments) {
-  check_pe(pe, "OnPe");
   if (pe != here.rank) label.stamp = here.service<Seeds>().stamp_for_leaving(label);
   post<&placed_chare>(here, pe, {.priority = label.priority, .body = arguments}, label);
 }
@@ -184,10 +186,15 @@ std::uint64_t create_seed(const SeedCreation& creation, const Body& arguments) {
   // A Label that both branches shared would be stored in pieces and then loaded whole, which
   // stalls.
   const auto label = [&] {
-    return Label{creation.class_entry.key | kChareBit, number, 0, creation.priority,
-                 creation.constructor.id};
+    return Label{creation.class_entry.key | kChareBit,
+                 number,
+                 0,
+                 creation.priority,
+                 creation.constructor.id,
+                 here.outbox.issue()};
   };
   if (creation.pe) [[unlikely]] {
+    check_pe(*creation.pe, "OnPe");
     place_chare(here, *creation.pe, label(), arguments);
   } else {
     seeds.add(label(), arguments);

@@ -42,39 +42,57 @@ void Collection::forget(Object& object) {
   by_key_.remove(object);
   if (pe.scheduler.halted()) return;
   if (membership) membership->left(object.position);
-  if (&object != discarded_) write_off(object.key, object.position);
+  const bool for_good = &object != discarded_;
+  if (object.rare == nullptr) {
+    if (for_good) write_off(object.key, object.position, {});
+    return;
+  }
+  if (for_good) write_off(object.key, object.position, object.rare->lineage, object.rare->anchor);
+  if (object.rare->ordering) part_with_streams(pe, object, for_good);
 }
 
-void Collection::write_off(const Key& key, const CollectivePosition& position) {
-  if (membership) membership->resigned(position);
+void Collection::write_off(const Key& key, const CollectivePosition& position,
+                           const Lineage& lineage, const Anchor& anchor) {
+  if (membership) membership->resigned(position, lineage, anchor);
   locations->vacate(key);
 }
 
 void Collection::destroy(Object& object) {
-  if (object.rare == nullptr || object.rare->on_destroyed.empty()) {
-    return free_object(type.destroy(object));
-  }
+  if (object.rare != nullptr) return destroy_with_extras(object);
+  free_object(type.destroy(object), type);
+}
+
+[[gnu::noinline]] void Collection::destroy_with_extras(Object& object) {
   const std::vector<std::function<void()>> listeners = std::move(object.rare->on_destroyed);
-  free_object(type.destroy(object));
+  const ObjectClass& own = class_of(object);
+  // What its destructor sends in order follows what its methods have.
+  const bool as_method = object.rare->ordering != nullptr;
+  if (as_method) pe.scheduler.enter(&object, class_entry_of(object));
+  free_object(own.destroy(object), own);
+  if (as_method) {
+    pe.scheduler.set_actor(nullptr);
+    pe.scheduler.leave();
+  }
   for (const auto& listener : listeners) listener();
 }
 
 void Collection::discard(Object& object) {
+  const ObjectClass& own = class_of(object);
   discarded_ = &object;
-  free_object(type.destroy(object));
+  free_object(own.destroy(object), own);
   discarded_ = nullptr;
 }
 
-void* Collection::allocate_object() {
-  if (void* place = slab_.take()) return place;
-  if (type.alignment <= SmallPool::kStep) return allocate_small(type.size);
-  return ::operator new(type.size, std::align_val_t{type.alignment});
+void* Collection::allocate_object(const ObjectClass& of) {
+  if (void* place = &of == &type ? slab_.take() : nullptr) return place;
+  if (of.alignment <= SmallPool::kStep) return allocate_small(of.size);
+  return ::operator new(of.size, std::align_val_t{of.alignment});
 }
 
-void Collection::free_object(void* memory) {
+void Collection::free_object(void* memory, const ObjectClass& of) {
   if (slab_.give_back(memory)) return;
-  if (type.alignment <= SmallPool::kStep) return free_small(memory, type.size);
-  ::operator delete(memory, std::align_val_t{type.alignment});
+  if (of.alignment <= SmallPool::kStep) return free_small(memory, of.size);
+  ::operator delete(memory, std::align_val_t{of.alignment});
 }
 
 std::string Collection::name_of(const Key& key) const {

@@ -26,8 +26,9 @@ class Membership {
 
   virtual void joined(const CollectivePosition& position) = 0;
   virtual void left(const CollectivePosition& position) = 0;
-  /// One that is not here will take part in no more rounds.
-  virtual void resigned(const CollectivePosition& position) = 0;
+  /// One that is not here will take part in no more rounds. `anchor` is its own, if it had one.
+  virtual void resigned(const CollectivePosition& position, const Lineage& lineage,
+                        const Anchor& anchor) = 0;
   /// Runs the broadcasts that the resident with this key has yet to see.
   virtual void catch_up(const Key& key) = 0;
 
@@ -62,13 +63,14 @@ class Collection : public Identity {
   /// Called as an object is destroyed, whether to migrate or for good.
   void forget(Object& object);
   /// The object with this key is gone for good, or its constructor failed.
-  void write_off(const Key& key, const CollectivePosition& position);
+  void write_off(const Key& key, const CollectivePosition& position, const Lineage& lineage,
+                 const Anchor& anchor = {});
   void destroy(Object& object);
   /// Destroys the copy that stays behind when an object migrates, or when the job ends.
   void discard(Object& object);
 
-  void* allocate_object();
-  void free_object(void* memory);
+  void* allocate_object(const ObjectClass& of);
+  void free_object(void* memory, const ObjectClass& of);
 
   /// "Tile[3,5]".
   std::string name_of(const Key& key) const;
@@ -77,13 +79,15 @@ class Collection : public Identity {
   Collections& all;
   Pe& pe;
   const CollectionSpec spec;
-  const Handler& class_entry;
+  const Handler& class_entry;  ///< An element may be of a derived class: see `class_of`.
   const ObjectClass& type;
   std::unique_ptr<Membership> membership;  ///< Null for lone chares.
   Collectives* collectives = nullptr;      ///< The same object, for the layer that knows its type.
   bool closed = false;  ///< It has been destroyed, and will have no more objects.
 
  private:
+  void destroy_with_extras(Object& object);
+
   Residents by_key_;
   std::vector<Object*> residents_;
   Slab slab_;
@@ -94,7 +98,17 @@ inline Collection& collection_of(const Object& object) {
   return static_cast<Collection&>(object.identity());
 }
 
-/// The same, for one of the object's own functions. Throws unless the caller is on the object's PE.
+inline const Handler& class_entry_of(const Object& object) {
+  const bool has_own = object.rare != nullptr && object.rare->own_class != nullptr;
+  return has_own ? *object.rare->own_class : collection_of(object).class_entry;
+}
+
+inline const ObjectClass& class_of(const Object& object) {
+  return class_entry_of(object).as<ObjectClass>();
+}
+
+/// As `collection_of`, for one of the object's own functions. Throws unless the caller is on the
+/// object's PE.
 inline Collection& callers_collection_of(const Object& object, const char* function) {
   Collection& collection = collection_of(object);
   if (&collection.pe != current_pe) [[unlikely]] {

@@ -125,6 +125,7 @@ void Collections::remove(std::uint64_t id) {
 }
 
 void Collections::return_to_sender(const Message& message) {
+  const InScope in_scope(pe_.scopes, message.ticket);
   const Handler& handler = handler_with_id(message.handler);
   const auto bounce = handler.as<Method>().bounce;
   if (bounce == nullptr) {

@@ -2,9 +2,11 @@
 #include "amulet/runtime/objects/delivery.hpp"
 
 #include <fmt/core.h>
+#include <optional>
 
 #include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/objects/ordering.hpp"
 #include "amulet/runtime/objects/strategy_layer.hpp"
 
 namespace amulet::detail {
@@ -24,7 +26,7 @@ namespace {
 [[gnu::noinline]] Opening open_slowly(const Address& address, HandlerId method, std::size_t size) {
   Pe& pe = this_pe();
   const Collection* collection = pe.collections->find(address.collection);
-  if (collection == nullptr || collection->alias() == 0 || address.handling.route ||
+  if (collection == nullptr || collection->alias() == 0 || !address.handling.route.is_plain() ||
       pe.service<StrategyRoutes>().for_method(method)) {
     return {};
   }
@@ -36,20 +38,76 @@ namespace {
   return opening;
 }
 
-/// The same, if everything that it needs is at hand. `Long` is for a priority or a packed key.
-template <bool Long>
+/// The same, if everything that it needs is at hand. kLong is for a priority or a packed key.
+template <std::uint64_t Flags>
 [[gnu::always_inline]] inline Opening try_open(Outbox& outbox, const Address& address,
                                                HandlerId method, std::size_t size) {
+  constexpr bool kIsLong = (Flags & record::kLong) != 0;
   const KnownCollection& last = outbox.last_collection;
   if (last.id != address.collection && !outbox.pe().collections->known_by_id(address.collection))
     return {};
-  if (last.alias == 0 || (Long && address.handling.route)) return {};
+  if (last.alias == 0 || (kIsLong && !address.handling.route.is_plain())) return {};
   const Message front =
-      Long ? front_of(last.alias, address.key, method, address.handling.priority)
-           : Message{.handler = method, .index = last.alias, .target = address.key.number()};
+      kIsLong ? front_of(last.alias, address.key, method, address.handling.priority)
+              : Message{.handler = method, .index = last.alias, .target = address.key.number()};
   int to = 0;
   if (!last.directory->find(front.target, to)) return {};
-  return Long ? outbox.try_open_long(to, front, size) : outbox.try_open_short(to, front, size);
+  if constexpr (kIsLong) {
+    return outbox.try_open_long<Flags>(to, front, size);
+  } else {
+    return outbox.try_open_short<Flags>(to, front, size);
+  }
+}
+
+template <std::uint64_t Flags>
+[[gnu::noinline]] Opening open_as(Sender& sender, const Address& address, HandlerId method,
+                                  std::size_t size) {
+  const Opening opening = try_open<Flags>(static_cast<Outbox&>(sender), address, method, size);
+  if (opening) return opening;
+  return open_slowly(address, method, size);
+}
+
+/// `Flags` is kScoped or 0.
+template <std::uint64_t Flags>
+[[gnu::noinline]] Opening open_observed(Outbox& outbox, const Address& address, HandlerId method,
+                                        std::size_t size) {
+  const Opening opening = is_short(address)
+                              ? try_open<Flags>(outbox, address, method, size)
+                              : try_open < Flags | record::kLong > (outbox, address, method, size);
+  if (!opening) return open_slowly(address, method, size);
+  if ((outbox.attention() & Outbox::kAddressing) != 0) {
+    outbox.pe().scheduler.note_addressed(address.collection, {&address.key, 1}, size);
+  }
+  outbox.note_opened(opening.lane->peer, method, size);
+  return opening;
+}
+
+/// The collection if this PE knows it. Throws if the address can name no object.
+const Collection* collection_at(const Pe& pe, const Address& address) {
+  if (address.collection == 0)
+    throw Error("this proxy is empty: it was never given an object, or was moved from");
+  const Collection* collection = pe.collections->find(address.collection);
+  if (collection == nullptr) pe.collections->expect_of_this_job(address.collection);
+  return collection;
+}
+
+/// `message` has its handler, body and ticket, and as its head any fields of a wrapper.
+void address_and_send(Pe& pe, const Collection* collection, const Address& address, Route route,
+                      Message message) {
+  // Until its collection has come, a message waits here like one that arrived early.
+  const int to = collection == nullptr ? pe.rank : collection->locations->where(address.key);
+  pe.scheduler.note_addressed(address.collection, {&address.key, 1}, message.body.size());
+  message.priority = address.handling.priority;
+  std::optional<Head> head;
+  if (collection != nullptr && collection->alias() != 0 && message.head.empty()) {
+    message.index = collection->alias();
+    message.target = address.key.code();
+    message.head = address.key.bytes();
+  } else {
+    message.target = address.collection;
+    message.head = head.emplace(Forwarding{.key = address.key, .rest = message.head}).bytes();
+  }
+  route ? strategies_of(pe).send(route, to, message) : pe.outbox.send(to, message);
 }
 
 /// The sender's path has no room for this check, so the message finds out where it arrives.
@@ -80,7 +138,8 @@ struct Destroy {
 template <bool Long>
 Opening open_unattended(Sender& sender, const Address& address, HandlerId method,
                         std::size_t size) {
-  const Opening opening = try_open<Long>(static_cast<Outbox&>(sender), address, method, size);
+  constexpr std::uint64_t kFlags = Long ? record::kLong : 0;
+  const Opening opening = try_open<kFlags>(static_cast<Outbox&>(sender), address, method, size);
   if (opening) return opening;
   return open_slowly(address, method, size);
 }
@@ -89,18 +148,18 @@ template Opening open_unattended<false>(Sender&, const Address&, HandlerId, std:
 template Opening open_unattended<true>(Sender&, const Address&, HandlerId, std::size_t);
 
 Opening open_attended(Sender* sender, const Address& address, HandlerId method, std::size_t size) {
-  if (sender == nullptr || sender->attention() > (Outbox::kCounting | Outbox::kAddressing)) {
-    return open_slowly(address, method, size);
-  }
+  using record::kLong, record::kScoped;
+  constexpr std::uint32_t kObserved = Outbox::kCounting | Outbox::kAddressing;
+  if (sender == nullptr) return open_slowly(address, method, size);
   auto& outbox = static_cast<Outbox&>(*sender);
-  const Opening opening = is_short(address) ? try_open<false>(outbox, address, method, size)
-                                            : try_open<true>(outbox, address, method, size);
-  if (!opening) return open_slowly(address, method, size);
-  if ((outbox.attention() & Outbox::kAddressing) != 0) {
-    outbox.pe().scheduler.note_addressed(address.collection, {&address.key, 1}, size);
+  const std::uint32_t attention = outbox.attention();
+  if (attention == Outbox::kInScope) {
+    return is_short(address) ? open_as<kScoped>(outbox, address, method, size)
+                             : open_as < kScoped | kLong > (outbox, address, method, size);
   }
-  outbox.note_opened(opening.lane->peer, method, size);
-  return opening;
+  if (attention <= kObserved) return open_observed<0>(outbox, address, method, size);
+  if ((attention & ~kObserved) != Outbox::kInScope) return open_slowly(address, method, size);
+  return open_observed<kScoped>(outbox, address, method, size);
 }
 
 bool MethodCall::prepare_to_send() const {
@@ -111,30 +170,23 @@ bool MethodCall::prepare_to_send() const {
          pe.shares_process_with(collection->locations->where(address.key));
 }
 
-void MethodCall::send(const Body& body, Bytes fields) const {
-  if (address.collection == 0)
-    throw Error("this proxy is empty: it was never given an object, or was moved from");
+void MethodCall::send(const Body& body) const {
   Pe& pe = this_pe();
-  const Collection* collection = pe.collections->find(address.collection);
-  if (collection == nullptr) pe.collections->expect_of_this_job(address.collection);
-  // Until its collection has come, a message waits here like one that arrived early.
-  const int to = collection == nullptr ? pe.rank : collection->locations->where(address.key);
-  pe.scheduler.note_addressed(address.collection, {&address.key, 1}, body.size());
-  const Route route =
-      fields.empty() ? pe.service<StrategyRoutes>().choose(address.handling, method) : Route();
-  const auto send_with = [&](Message front) {
-    front.body = body;
-    route ? strategies_of(pe).send(route, to, front) : pe.outbox.send(to, front);
+  const Collection* collection = collection_at(pe, address);
+  Route route = pe.service<StrategyRoutes>().choose(address.handling, method);
+  route.set_in_order(false);
+  const auto send_as = [&](const Handler& handler, const Body& whole) {
+    address_and_send(pe, collection, address, route,
+                     {.handler = handler.id, .body = whole, .ticket = pe.outbox.issue()});
   };
-  const int priority = address.handling.priority;
-  if (collection != nullptr && collection->alias() != 0 && fields.empty()) {
-    return send_with(front_of(collection->alias(), address.key, method.id, priority));
-  }
-  const Head head(Forwarding{.key = address.key, .rest = fields});
-  send_with({.handler = method.id,
-             .target = address.collection,
-             .priority = priority,
-             .head = head.bytes()});
+  if (!address.handling.route.in_order()) return send_as(method, body);
+  send_as(ordered_handler(), number_in_order(pe, address, method, body).view());
+}
+
+void MethodCall::send_wrapped(const Body& body, Bytes fields, const Ticket& ticket) const {
+  Pe& pe = this_pe();
+  address_and_send(pe, collection_at(pe, address), address, {},
+                   {.handler = method.id, .head = fields, .body = body, .ticket = ticket});
 }
 
 Object* locate(Pe& pe, const Message& message, Bytes& fields) {
@@ -150,7 +202,7 @@ Object* locate(Pe& pe, const Message& message, Bytes& fields) {
   fields = forwarding.rest;
   if (object == nullptr && collection->spec.kind == CollectionKind::chares &&
       forwarding.key.number() < all.first_chare) {
-    reject_earlier_chare(message);
+    run_in_scope(pe, message.ticket, [&] { reject_earlier_chare(message); });
   } else if (object == nullptr) {
     collection->locations->redirect(message, std::move(forwarding));
   } else if (forwarding.origin != Forwarding::kNoOrigin) {
@@ -162,8 +214,15 @@ Object* locate(Pe& pe, const Message& message, Bytes& fields) {
 void deliver(Pe& pe, const Message& message) {
   Bytes fields;
   if (Object* object = locate(pe, message, fields)) {
-    pe.scheduler.invoke(*object, pe.scheduler.handler(message.handler), message.body);
+    run_on(pe, *object, pe.scheduler.handler(message.handler), message);
   }
+}
+
+void run_on(Pe& pe, Object& object, const Handler& method, const Message& message) {
+  if (method.invoke != nullptr) return pe.scheduler.invoke(object, method, message);
+  Message bare = message;
+  bare.handler = method.id;
+  take_in_order(pe, object, bare);
 }
 
 void bounce_call(const Message& message, const std::string& reason) {

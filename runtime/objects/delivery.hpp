@@ -79,8 +79,10 @@ struct MethodCall {
     return open_unattended<false>(*sender, address, method.id, size);
   }
   bool prepare_to_send() const;
-  /// `fields` go in the head, for a handler that calls `locate` itself.
-  void send(const Body& body, Bytes fields = {}) const;
+  void send(const Body& body) const;
+  /// For a handler that calls `locate` itself, and gets `fields` from that. It takes no strategy,
+  /// keeps no order, and issues no ticket of its own.
+  void send_wrapped(const Body& body, Bytes fields, const Ticket& ticket) const;
 
   const Address& address;
   const Handler& method;
@@ -89,6 +91,8 @@ struct MethodCall {
 /// The `run` of a Method's handler. The scheduler calls it only for a message that it could not
 /// give to a resident: one that has been forwarded, or whose object is not here.
 void deliver(Pe& pe, const Message& message);
+/// Gives a message to the object that it has been found to be for.
+void run_on(Pe& pe, Object& object, const Handler& method, const Message& message);
 
 /// The object that `message` is for, and in `fields` its handler's part of the head. If it is not
 /// here, the message has been sent on or kept.

@@ -106,6 +106,24 @@ I index_of(const Key& key, [[maybe_unused]] const Shape& shape) {
 }
 
 template <class I>
+concept Ordered = requires(const I& index) {
+  { index < index } -> std::convertible_to<bool>;
+};
+
+/// Index order: that of the index type's `<`, or without one, that of the keys.
+template <class I>
+bool comes_before(const Key& a, const Key& b, const Shape& shape) {
+  if constexpr (Ordered<I>) {
+    if (!shape) {
+      const I left = index_of<I>(a, shape);
+      const I right = index_of<I>(b, shape);
+      if (left < right || right < left) return left < right;
+    }
+  }
+  return a < b;
+}
+
+template <class I>
 std::string describe_key(const Key& key, const Shape& shape) {
   return describe_index(index_of<I>(key, shape));
 }

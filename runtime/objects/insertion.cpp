@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "amulet/runtime/messages/post.hpp"
@@ -30,20 +31,29 @@ void fail(const Insertion& insertion, const std::string& error) {
   insertion.reply.reject(error);
 }
 
-void build(Collection& collection, const Key& key, const Insertion& insertion,
-           const Body& arguments) {
+void construct(Collection& collection, const Key& key, const Insertion& insertion,
+               const Body& arguments) {
+  std::optional<std::string> error;
   try {
-    ObjectBuilder(collection, key, insertion.position, &handler_with_id(insertion.constructor))
-        .construct_all(arguments);
-  } catch (const Error& error) {
-    return fail(insertion, error.what());
+    ObjectBuilder builder(collection, key, insertion.position,
+                          &handler_with_id(insertion.constructor));
+    builder.generation = insertion.generation;
+    builder.construct_all(arguments);
+  } catch (const Error& thrown) {
+    error = thrown.what();
   }
-  if (insertion.reply) {
-    insertion.reply.send({});
-  } else {
+  if (!insertion.reply) {
     post<&first_member_made>(collection.pe, collection.locations->home_of(key),
                              {.target = collection.id}, key);
   }
+  if (error) return fail(insertion, *error);
+  if (insertion.reply) insertion.reply.send({});
+}
+
+void build(Collection& collection, const Key& key, const Insertion& insertion,
+           const Body& arguments) {
+  run_in_scope(collection.pe, insertion.ticket,
+               [&] { construct(collection, key, insertion, arguments); });
   collection.membership->catch_up(key);
 }
 
@@ -66,8 +76,10 @@ void insert(Pe& pe, const Message& message) {
   const Key& key = forwarding.key;
   const auto insertion = unpack<Insertion>(forwarding.rest);
   if (collection->find(key) != nullptr) {
-    collection->membership->resigned(insertion.position);
-    fail(insertion, fmt::format("cannot insert {}: it exists", collection->name_of(key)));
+    collection->membership->resigned(insertion.position, {insertion.generation}, {});
+    run_in_scope(pe, insertion.ticket, [&] {
+      fail(insertion, fmt::format("cannot insert {}: it exists", collection->name_of(key)));
+    });
   } else if (locations.site_is_here(key)) {
     locations.renew(key);
     build(*collection, key, insertion, message.body);
@@ -90,7 +102,7 @@ struct Insert {
 
 void insert_at_site(const Message& message, const Key& key, const Insertion& insertion) {
   const Address address{message.target, key, {.priority = message.priority}};
-  MethodCall{address, handler_of<Insert>}.send(message.body, Head(insertion).bytes());
+  MethodCall{address, handler_of<Insert>}.send_wrapped(message.body, Head(insertion).bytes(), {});
 }
 
 void insert_by_way_of_home(Pe& pe, const Message& message, const Key& key,

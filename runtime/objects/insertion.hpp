@@ -13,6 +13,8 @@ struct Insertion {
   Reply reply;                  ///< None for a bound array's first member, sent from its home.
   int pe = kAnyPe;              ///< Where to found the site, if there is none yet.
   HandlerId constructor = 0;
+  std::uint32_t generation = 0;  ///< Of its Lineage.
+  Ticket ticket{};
 };
 
 /// An insert is routed like a message, so it meets the element if the index is live.

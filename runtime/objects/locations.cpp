@@ -177,6 +177,7 @@ void Locations::redirect(const Message& message, Forwarding forwarding) {
   if (in_flight) return awaiting_arrival_[forwarding.key].keep(pe_, onward);
   if (pe_.collections->find(onward.target)->closed)
     return pe_.collections->return_to_sender(onward);
+  if (VacancyNotes::is_note(onward)) return notes_.keep(forwarding.key, onward);
   held_[forwarding.key].keep(pe_, onward, WaitsFor::program);
 }
 
@@ -185,6 +186,7 @@ void Locations::release_awaiting_arrival() {
 }
 
 [[gnu::noinline]] void Locations::release_held(const Key& key) {
+  notes_.release(pe_, key);
   for (auto* stores : {&held_, &awaiting_arrival_}) {
     const auto found = stores->empty() ? stores->end() : stores->find(key);
     if (found == stores->end()) continue;
@@ -206,6 +208,7 @@ void Locations::correct_sender(const Forwarding& forwarding) {
 
 std::vector<OwnedMessage> Locations::take_held(std::uint64_t collection) {
   release_awaiting_arrival();
+  notes_.drop(collection);
   std::vector<OwnedMessage> taken;
   for (auto& [key, store] : held_) {
     for (OwnedMessage& each : store.take()) {
@@ -223,7 +226,8 @@ void Locations::report(const Collection& collection, std::vector<std::string>& l
   std::map<std::pair<Key, HandlerId>, std::size_t> counts;
   for (const auto& [key, store] : held_) {
     for (const OwnedMessage& kept : store.messages()) {
-      if (kept.message().target == collection.id) ++counts[{key, kept.message().handler}];
+      if (kept.message().target != collection.id) continue;
+      ++counts[{key, method_named_by(kept.message()).id}];
     }
   }
   for (const auto& [what, count] : counts) {

@@ -17,6 +17,7 @@
 #include "amulet/runtime/messages/message_store.hpp"
 #include "amulet/runtime/objects/directory.hpp"
 #include "amulet/runtime/objects/forwarding.hpp"
+#include "amulet/runtime/objects/ordering.hpp"
 #include "amulet/runtime/objects/placement.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
 
@@ -52,7 +53,7 @@ class Locations {
   /// A site founded at its home has stamp 0.
   void arrive(const Key& key, std::uint64_t stamp) {
     if (stamp != 0) return arrive_from_afar(key, stamp);
-    if (!held_.empty() || !awaiting_arrival_.empty()) release_held(key);
+    if (!held_.empty() || !awaiting_arrival_.empty() || !notes_.empty()) release_held(key);
   }
   /// An object has joined the site here, so messages held for it can come.
   void renew(const Key& key);
@@ -72,6 +73,7 @@ class Locations {
   void record_hint(const Key& key, int pe);
 
   const boost::unordered_flat_map<Key, MessageStore>& held() const { return held_; }
+  const VacancyNotes& notes() const { return notes_; }
   /// Routes afresh the messages that wait for sites in flight, for when the members change.
   void release_awaiting_arrival();
   /// Removes and returns the held messages for one member.
@@ -105,6 +107,7 @@ class Locations {
   boost::unordered_flat_map<Key, std::uint64_t> guests_;  ///< Stamps of others' sites here.
   boost::unordered_flat_map<Key, int> hints_;
   boost::unordered_flat_map<Key, MessageStore> held_;  ///< Until an insert.
+  VacancyNotes notes_;
   /// Until word of a site in flight.
   boost::unordered_flat_map<Key, MessageStore> awaiting_arrival_;
   std::size_t cache_size_;

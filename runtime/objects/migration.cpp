@@ -46,25 +46,47 @@ struct Luggage {
   std::uint64_t own_bytes = 0;
   // These two were asked for in before_migration.
   std::int32_t pending_move = Extras::kStay;
-  std::uint16_t pending_destroy = 0;
-  std::uint16_t migratable = 1;
+  std::uint8_t pending_destroy = 0;
+  std::uint8_t migratable = 1;
+  std::uint8_t has_ordering = 0;  ///< It follows the inboxes.
+  std::uint8_t unused = 0;
+  Lineage lineage;
+  std::uint64_t own_class = 0;  ///< The id of its handler, or 0 for the collection's.
 };
 static_assert(is_flat<Luggage>, "it is packed as one copy");
 
 Luggage luggage_of(Object& object) {
   Sizer own;
-  collection_of(object).type.measure(object, own);
-  const Extras::Settings settings =
-      object.rare != nullptr ? object.rare->settings : Extras::Settings{};
-  return {object.position,         settings.load.value_or(-1), settings.measured,  own.size(),
-          requested_move(&object), object.pending_destroy(),   settings.migratable};
+  class_of(object).measure(object, own);
+  Luggage luggage{.position = object.position,
+                  .own_bytes = own.size(),
+                  .pending_move = requested_move(&object),
+                  .pending_destroy = object.pending_destroy()};
+  if (const Extras* extras = object.rare) {
+    luggage.load = extras->settings.load.value_or(-1);
+    luggage.measured = extras->settings.measured;
+    luggage.migratable = extras->settings.migratable ? 1 : 0;
+    luggage.has_ordering = extras->ordering ? 1 : 0;
+    luggage.lineage = extras->lineage;
+    luggage.own_class = extras->own_class != nullptr ? extras->own_class->id : 0;
+  }
+  return luggage;
+}
+
+/// What follows an object's own bytes.
+template <class Archive>
+void carry_extras(Archive& archive, Object& object, const Luggage& luggage) {
+  carry_attachments(archive, object);
+  if (luggage.has_ordering != 0) archive | ordering_of(object);
 }
 
 Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key) {
   Luggage luggage;
   unpacker | luggage;
   ObjectBuilder builder(collection, key, luggage.position, nullptr);
-  collection.type.blank(builder.next());
+  if (luggage.own_class != 0) builder.set_class(handler_with_id(luggage.own_class));
+  builder.generation = luggage.lineage.generation;
+  builder.type().blank(builder.next());
   builder.next();
   Object& object = *builder.constructed();
   if (object.position.contributions.next != luggage.position.contributions.next) {
@@ -78,9 +100,10 @@ Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key
     object.extras().settings = {luggage.load >= 0 ? std::optional(luggage.load) : std::nullopt,
                                 luggage.migratable != 0, luggage.measured};
   }
+  if (luggage.lineage.children != 0) object.extras().lineage.children += luggage.lineage.children;
   Unpacker own({unpacker.borrow(luggage.own_bytes), luggage.own_bytes});
   try {
-    collection.type.unpack(object, own);
+    builder.type().unpack(object, own);
   } catch (...) {
     throw Error(fmt::format("the pup of {} failed as it arrived: {}", collection.name_of(key),
                             explain(std::current_exception())));
@@ -88,7 +111,7 @@ Object& unpack_object(Unpacker& unpacker, Collection& collection, const Key& key
   if (own.remaining() != 0) {
     throw Error(fmt::format("the pup of {} unpacks less than it packs", collection.name_of(key)));
   }
-  carry_attachments(unpacker, object);
+  carry_extras(unpacker, object, luggage);
   if (luggage.pending_destroy != 0) request_destruction(object);
   if (luggage.pending_move >= 0) request_migration(object, luggage.pending_move);
   return object;
@@ -100,20 +123,20 @@ SharedBytes pack_site(const Site& site) {
   for (Object* object : site) {
     sizer | luggage.emplace_back(luggage_of(*object));
     sizer.raw(nullptr, luggage.back().own_bytes);
-    carry_attachments(sizer, *object);
+    carry_extras(sizer, *object, luggage.back());
   }
   SharedBytes packed = allocate_bytes(sizer.size());
   Packer packer(writable(packed), packed.size());
   for (std::size_t i = 0; i < site.size(); ++i) {
     const Collection& collection = collection_of(*site[i]);
     const std::size_t room = (packer | luggage[i]).remaining();
-    collection.type.pack(*site[i], packer);
+    class_of(*site[i]).pack(*site[i], packer);
     if (const std::size_t own = room - packer.remaining(); own != luggage[i].own_bytes) {
       throw Error(fmt::format("the pup of {} packs {} than it sizes",
                               collection.name_of(site[i]->key),
                               own < luggage[i].own_bytes ? "less" : "more"));
     }
-    carry_attachments(packer, *site[i]);
+    carry_extras(packer, *site[i], luggage[i]);
   }
   packer.expect_end();
   return packed;
@@ -121,10 +144,28 @@ SharedBytes pack_site(const Site& site) {
 
 void run_hook(Object& object, void (*hook)(Object&)) {
   if (hook == nullptr) return;
-  const Collection& collection = collection_of(object);
-  collection.pe.scheduler.enter(&object, collection.class_entry);
-  hook(object);
-  collection.pe.scheduler.leave();
+  Scheduler& scheduler = collection_of(object).pe.scheduler;
+  scheduler.guard([&] {
+    scheduler.enter(&object, class_entry_of(object));
+    hook(object);
+    scheduler.leave();
+  });
+}
+
+void unpack_site(std::span<Collection* const> collections, const Key& key, std::uint64_t stamp,
+                 const Message& message) {
+  Collection& first = *collections.front();
+  const InScope in_scope(first.pe.scopes, message.ticket);
+  Unpacker unpacker(message.body.bytes);
+  Site site;
+  for (Collection* collection : collections)
+    site.push_back(&unpack_object(unpacker, *collection, key));
+  if (unpacker.remaining() != 0) {
+    throw Error(fmt::format("the pup of a value in an inbox of {} unpacks less than it packs",
+                            first.name_of(key)));
+  }
+  first.locations->arrive(key, stamp);
+  for (Object* object : site) run_hook(*object, class_of(*object).after_migration);
 }
 
 /// The first collection is the message's target, and `others` are those bound to it.
@@ -137,16 +178,7 @@ void site_arrives(Pe& pe, const Message& message, const Key& key, std::uint64_t 
     collections.push_back(all.find(id));
     if (collections.back() == nullptr) return all.park(id, message);
   }
-  Unpacker unpacker(message.body.bytes);
-  Site site;
-  for (Collection* collection : collections)
-    site.push_back(&unpack_object(unpacker, *collection, key));
-  if (unpacker.remaining() != 0) {
-    throw Error(fmt::format("the pup of a value in an inbox of {} unpacks less than it packs",
-                            all.name_of(*site[0])));
-  }
-  collections.front()->locations->arrive(key, stamp);
-  for (Object* object : site) run_hook(*object, collection_of(*object).type.after_migration);
+  unpack_site({collections.data(), collections.size()}, key, stamp, message);
   for (const Collection* collection : collections) {
     if (collection->membership) collection->membership->catch_up(key);
   }
@@ -156,27 +188,28 @@ void site_arrives(Pe& pe, const Message& message, const Key& key, std::uint64_t 
 void send_site(const Site& site, const Key& key, int to, const Reply& landed) {
   for (Object* object : site) {
     const Collection& collection = collection_of(*object);
-    if (!collection.type.can_travel()) {
+    if (!class_of(*object).can_travel()) {
       throw Error(fmt::format("{} must migrate with the element it is bound to, but has no pup",
                               collection.name_of(key)));
     }
-    run_hook(*object, collection.type.before_migration);
+    run_hook(*object, class_of(*object).before_migration);
   }
   Collection& first = collection_of(*site.front());
   Pe& pe = first.pe;
   std::vector<std::uint64_t> others;
   for (std::size_t i = 1; i < site.size(); ++i) others.push_back(site[i]->identity().id);
   const SharedBytes packed = pack_site(site);
-  std::vector<std::shared_ptr<Object*>> held;
+  std::vector<Anchor> held;
   for (Object* object : site) {
     if (object->rare != nullptr && object->rare->holds != 0) held.push_back(object->rare->anchor);
     collection_of(*object).discard(*object);
   }
   pe.port.trace({Tracepoint::Kind::migration, to, packed.size()});
   const auto send = [&pe, to, id = first.id, packed, key, stamp = first.locations->depart(key),
-                     others = std::move(others), landed] {
-    post<&site_arrives>(pe, to, {.target = id, .body = {packed.bytes(), owner_of(packed)}}, key,
-                        stamp, others, landed);
+                     others = std::move(others), landed, ticket = pe.outbox.issue()] {
+    post<&site_arrives>(
+        pe, to, {.target = id, .body = {packed.bytes(), owner_of(packed)}, .ticket = ticket}, key,
+        stamp, others, landed);
   };
   if (held.empty()) return send();
   // A hook has broadcast. Until that has its number, one from the new PE could overtake it.
@@ -198,7 +231,7 @@ int advice_for(const Object* object) {
 }
 
 bool is_fixed(const Object* object) {
-  return !collection_of(*object).type.can_travel() || object->pending_destroy() ||
+  return !class_of(*object).can_travel() || object->pending_destroy() ||
          requested_move(object) != Extras::kStay ||
          (object->rare != nullptr && !object->rare->settings.migratable);
 }
@@ -252,6 +285,7 @@ void move_now(Object& object, int pe, const Reply& landed) {
 void advise_move(Object& object, int pe) {
   object.extras().pending_move = pe;
   object.rare->advised = true;
+  object.rare->request_scope = 0;
   collection_of(object).all.requests.consider(object);
 }
 

@@ -53,21 +53,21 @@ void reject_foreign_object() {
 void request_migration(Object& object, int pe) {
   Collection& collection = callers_collection_of(object, "migrate");
   check_pe(pe, "migrate");
-  if (!collection.type.can_travel()) {
+  if (!class_of(object).can_travel()) {
     throw Error(fmt::format("{} cannot migrate, because its class has no pup",
                             collection.name_of(object.key)));
   }
   if (object.pending_destroy()) return;
   object.extras().pending_move = pe;
   object.rare->advised = false;
-  collection.all.requests.consider(object);
+  collection.all.requests.add(object);
 }
 
 void request_destruction(Object& object) {
   Collections& all = callers_collection_of(object, "destroy").all;
   object.set_pending_destroy();
   if (object.rare != nullptr) object.rare->pending_move = Extras::kStay;
-  all.requests.consider(object);
+  all.requests.add(object);
 }
 
 void set_load(Object& object, double load) {

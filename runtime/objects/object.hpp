@@ -14,6 +14,7 @@
 namespace amulet::detail {
 
 struct Object;
+struct Ordering;
 
 /// A member's place in a stream of numbered rounds. Only the collectives layer reads it.
 struct StreamPosition {
@@ -25,6 +26,19 @@ struct StreamPosition {
 struct CollectivePosition {
   StreamPosition broadcasts;
   StreamPosition contributions;
+};
+
+/// A member's place in its collection's census, which counts members as a Ledger does.
+struct Lineage {
+  std::uint32_t generation = 0;
+  std::uint32_t children = 0;  ///< All that it has ever inserted.
+};
+
+/// Points to an object while that lives on this PE, and then to null.
+using Anchor = std::shared_ptr<Object*>;
+
+struct OrderingDeleter {
+  void operator()(Ordering* ordering) const noexcept;
 };
 
 /// State inside an object that travels with it although its `pup` does not mention it. It joins
@@ -70,7 +84,11 @@ struct Extras : Pooled {
   bool advised = false;    ///< The request is the runtime's, and gives way to the object's own.
   bool came_free = false;  ///< It has been without a frame since the last balancing.
   Settings settings;
-  std::shared_ptr<Object*> anchor;  ///< Points here while it lives on this PE.
+  Lineage lineage;
+  const Handler* own_class = nullptr;  ///< A ClassEntry, if that is not its collection's.
+  std::uint64_t request_scope = 0;     ///< In which it asked to move or to end.
+  std::unique_ptr<Ordering, OrderingDeleter> ordering;
+  Anchor anchor;
   std::vector<std::function<void()>> on_destroyed;
 };
 
@@ -138,10 +156,13 @@ class Hold {
     if (anchor_) let_go();
   }
 
+  /// Stands for the object, and for no later one at its address.
+  const void* identity() const { return anchor_.get(); }
+
  private:
   void let_go() noexcept;
 
-  std::shared_ptr<Object*> anchor_;
+  Anchor anchor_;
 };
 
 }  // namespace amulet::detail

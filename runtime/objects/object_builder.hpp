@@ -10,6 +10,7 @@
 namespace amulet::detail {
 
 class Collection;
+struct ObjectClass;
 
 class ObjectBuilder {
  public:
@@ -26,7 +27,13 @@ class ObjectBuilder {
   /// object, which has then resigned from its collectives.
   void construct_all(const Body& arguments);
 
+  /// Makes objects of this class, which is or derives from the collection's. Call it before `next`.
+  void set_class(const Handler& class_entry);
+  const ObjectClass& type() const { return *type_; }
+
   std::size_t size() const { return size_; }
+  /// How many have been made, or have failed.
+  std::size_t started() const { return started_; }
   /// Takes the last object as made, and returns memory for the next, or null after the last.
   void* next();
 
@@ -37,6 +44,7 @@ class ObjectBuilder {
 
   /// Those that were constructed before `claim`, newest first.
   Attachment* early_attachments = nullptr;
+  std::uint32_t generation = 0;  ///< Of their Lineage.
 
  private:
   /// Throws an Error for the exception that is being handled.
@@ -44,6 +52,8 @@ class ObjectBuilder {
   Key key_of_present() const { return key_ != nullptr ? *key_ : Key(keys_[started_ - 1]); }
 
   Collection& collection_;
+  const ObjectClass* type_;
+  const Handler* own_class_ = nullptr;
   const Handler* constructor_;
   const Key* key_ = nullptr;
   std::span<const std::uint64_t> keys_;

@@ -75,10 +75,10 @@ struct ClassEntry {
                      .describe_key = &describe_key<typename T::index_type>,
                      .destroy = [](Object& object) -> void* {
                        T* instance = &instance_of<T>(object);
-                       instance->~T();
+                       if constexpr (!std::is_abstract_v<T>) instance->T::~T();
                        return instance;
                      }};
-    if constexpr (has_own_pup<T> || only_inherits_pup<T>) {
+    if constexpr (!std::is_abstract_v<T> && (has_own_pup<T> || only_inherits_pup<T>)) {
       if constexpr (check_puppable<T>()) {
         type.blank = [](void* where) { Access::construct<T>(where); };
         type.measure = [](Object& object, Sizer& p) { p | instance_of<T>(object); };
@@ -159,6 +159,19 @@ struct ConstructorEntry {
     while (void* where = builder.next()) {
       std::apply([&](W&&... value) { ::new (where) T(std::move(value)...); }, read());
     }
+  }
+
+  using Label = T;
+  static constexpr HandlerKind kind = HandlerKind::constructor;
+  static constexpr Construct table = &construct;
+};
+
+/// The same for an element of a class that derives from its array's.
+template <class T, class... W>
+struct DerivedConstructorEntry {
+  static void construct(ObjectBuilder& builder, const Body& body) {
+    builder.set_class(handler_of<ClassEntry<T>>);
+    ConstructorEntry<T, W...>::construct(builder, body);
   }
 
   using Label = T;

@@ -8,7 +8,8 @@ namespace amulet::detail {
 void RequestQueue::run() {
   // Hooks and destructors may add to the list.
   for (std::size_t i = 0; i < waiting_.size(); ++i) {
-    const auto [collection, key] = std::move(waiting_[i]);
+    const auto [collection, key, ticket] = std::move(waiting_[i]);
+    const InScope in_scope(collection->pe.scopes, ticket);
     Object* object = collection->find(key);
     if (object != nullptr && collection->locations->members.size() == 1 && can_destroy(*object)) {
       collection->destroy(*object);

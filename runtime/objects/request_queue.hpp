@@ -1,7 +1,7 @@
 // The objects on a PE that have asked to move or to end, which happens only between methods.
 #pragma once
 
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include "amulet/runtime/objects/collection.hpp"
@@ -10,10 +10,24 @@ namespace amulet::detail {
 
 class RequestQueue final : Deferred {
  public:
-  /// Looks at the request of `object` once the present method is over.
+  /// The object has made a request of its own, in the running code's scope.
+  [[gnu::always_inline]] void add(Object& object) {
+    const ScopeShare* scope = collection_of(object).pe.scopes.present();
+    if (scope != nullptr || object.rare != nullptr) [[unlikely]] {
+      object.extras().request_scope = scope != nullptr ? scope->scope() : 0;
+    }
+    consider(object);
+  }
+
+  /// Looks at the request of `object` once the present method is over. If that method is in the
+  /// request's scope, so is the move or the end. A scope waits for no other that pins the object.
   void consider(const Object& object) {
     Collection& collection = collection_of(object);
-    waiting_.emplace_back(&collection, object.key);
+    const ScopeShare* scope = collection.pe.scopes.present();
+    const bool is_in_scope =
+        scope != nullptr && object.rare != nullptr && object.rare->request_scope == scope->scope();
+    waiting_.emplace_back(&collection, object.key,
+                          is_in_scope ? collection.pe.outbox.issue() : Ticket());
     collection.pe.scheduler.soon(*this);
   }
 
@@ -27,7 +41,7 @@ class RequestQueue final : Deferred {
  private:
   void run() override;
 
-  std::vector<std::pair<Collection*, Key>> waiting_;
+  std::vector<std::tuple<Collection*, Key, Ticket>> waiting_;
 };
 
 }  // namespace amulet::detail

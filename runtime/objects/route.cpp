@@ -34,21 +34,32 @@ Route::Route(RouteSpec spec) {
   const std::lock_guard lock(table.mutex);
   const auto [known, added] = table.slots.try_emplace(id, table.stored.size() + 1);
   if (added) table.stored.emplace_back(std::move(spec), id);
-  slot_ = known->second;
+  bits_ = 2 * known->second;
 }
 
-const RouteSpec& Route::spec() const { return stored_route(slot_).first; }
+const RouteSpec& Route::spec() const { return stored_route(slot()).first; }
 
-std::uint64_t Route::id() const { return stored_route(slot_).second; }
+std::uint64_t Route::id() const { return stored_route(slot()).second; }
 
-void Route::carry(Sizer& sizer) const { sizer | spec(); }
+void Route::carry(Sizer& sizer, std::uint8_t flags) const {
+  if ((flags & kHasStrategy) != 0) sizer | spec();
+}
 
-void Route::carry(Packer& packer) const { packer | spec(); }
+void Route::carry(Packer& packer, std::uint8_t flags) const {
+  if ((flags & kHasStrategy) != 0) packer | spec();
+}
 
-void Route::carry(Unpacker& unpacker) {
-  RouteSpec read;
-  unpacker | read;
-  *this = Route(std::move(read));
+void Route::carry(Unpacker& unpacker, std::uint8_t flags) {
+  if (flags > (kHasStrategy | kInOrder)) {
+    fail_unpack(unpacker.subject(), "the input is corrupt: a proxy has unknown flags");
+  }
+  bits_ = 0;
+  if ((flags & kHasStrategy) != 0) {
+    RouteSpec read;
+    unpacker | read;
+    *this = Route(std::move(read));
+  }
+  set_in_order((flags & kInOrder) != 0);
 }
 
 void end_round(Route route) {

@@ -20,15 +20,20 @@ struct RouteSpec {
   std::vector<std::byte> rounds;  ///< Empty if it has none.
 };
 
-/// Each distinct RouteSpec is stored once a process, for good, and travels by value.
+/// How a proxy's messages travel: by which strategy, if any, and whether in order. Each distinct
+/// RouteSpec is stored once a process, for good, and travels by value.
 class Route {
  public:
   Route() = default;
   explicit Route(RouteSpec spec);
 
-  explicit operator bool() const { return slot_ != 0; }
+  /// Whether it has a strategy.
+  explicit operator bool() const { return slot() != 0; }
+  bool in_order() const { return bits_ % 2 != 0; }
+  bool is_plain() const { return bits_ == 0; }
+  void set_in_order(bool in_order) { bits_ = (2 * slot()) + (in_order ? 1 : 0); }
   /// Small, and valid in this process only.
-  std::uint32_t slot() const { return slot_; }
+  std::uint32_t slot() const { return bits_ / 2; }
   /// These two take a lock. An id is never 0, and is the same in every process.
   const RouteSpec& spec() const;
   std::uint64_t id() const;
@@ -36,21 +41,27 @@ class Route {
   friend auto operator<=>(const Route&, const Route&) = default;
 
   [[gnu::always_inline]] void pup(auto& p) {
-    bool present = slot_ != 0;
-    p | present;
-    if (present) [[unlikely]] {
-      p.aside([&](auto& copy) { carry(copy); });
+    std::uint8_t flags = is_plain() ? 0 : packed_flags();
+    p | flags;
+    if (flags != 0) [[unlikely]] {
+      p.aside([&](auto& copy) { carry(copy, flags); });
     } else if (p.unpacking()) {
-      slot_ = 0;
+      bits_ = 0;
     }
   }
 
  private:
-  void carry(Sizer& sizer) const;
-  void carry(Packer& packer) const;
-  void carry(Unpacker& unpacker);
+  static constexpr std::uint8_t kHasStrategy = 1;
+  static constexpr std::uint8_t kInOrder = 2;
 
-  std::uint32_t slot_ = 0;
+  std::uint8_t packed_flags() const {
+    return (slot() != 0 ? kHasStrategy : 0) | (in_order() ? kInOrder : 0);
+  }
+  void carry(Sizer& sizer, std::uint8_t flags) const;
+  void carry(Packer& packer, std::uint8_t flags) const;
+  void carry(Unpacker& unpacker, std::uint8_t flags);
+
+  std::uint32_t bits_ = 0;  ///< One word, so that a send tests all of it at once.
 };
 
 /// Stands for deliveries that a round waits for.

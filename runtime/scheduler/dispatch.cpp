@@ -5,6 +5,7 @@
 
 #include "amulet/pup/error.hpp"
 #include "amulet/runtime/control/shutdown.hpp"
+#include "amulet/runtime/messages/reply.hpp"
 #include "amulet/runtime/scheduler/pe.hpp"
 
 namespace amulet::detail {
@@ -23,12 +24,16 @@ constexpr Duration kModelledMethod{50};
   if (std::exchange(idle_, false)) pe_.port.trace({Tracepoint::Kind::busy});
 }
 
+void Scheduler::invoke(Actor& actor, const Handler& method, const Message& message) {
+  run_in_scope(pe_, message.ticket, [&] { invoke(actor, method, method.id, message.body); });
+}
+
 [[gnu::always_inline]] inline const Handler& Scheduler::run_handler(const Message& message) {
   if (message.handler >= handlers_.size()) reject_unknown_method(message.from);
   const Handler& handler = *handlers_[message.handler];
   if (handler.invoke != nullptr) {
     if (Actor* actor = residents.of(message.index).find(message.target, message.head)) {
-      invoke(*actor, handler, message.body);
+      invoke(*actor, handler, message);
       return handler;
     }
   }
@@ -147,8 +152,8 @@ void Scheduler::invoke_timed(const Body& body, HandlerId id) {
 
 void Scheduler::unwound() noexcept {
   fail(std::current_exception());
-  // Every run is timed for an observer, which should hear of the one that ended the job.
-  if (context_.method != nullptr && !end_observers_.empty()) end_timing();
+  // For an observer, every run is timed.
+  if (context_.method != nullptr && (timing_ || !end_observers_.empty())) end_timing();
   activities.running = nullptr;
   context_ = {};
 }
@@ -158,6 +163,9 @@ std::string Scheduler::name_of(const Context& context) const {
 }
 
 void Scheduler::fail(const std::exception_ptr& error) noexcept {
+  if (ScopeShare* scope = scopes_.present()) {
+    return scope->fail(context_.method != nullptr ? explain_thrown(error) : explain(error));
+  }
   std::string where;
   if (context_.actor != nullptr) {
     where = fmt::format(", {}, in {}", name_of(context_), context_.method->name());

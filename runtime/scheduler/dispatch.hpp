@@ -1,6 +1,7 @@
 // The path of one message, from its record to its method. The scheduler's loops inline it.
 #pragma once
 
+#include "amulet/runtime/control/scopes.hpp"
 #include "amulet/runtime/scheduler/scheduler.hpp"
 
 namespace amulet::detail {
@@ -16,6 +17,7 @@ namespace amulet::detail {
 }
 
 /// Runs the record's method if that is for an object here, on the body at `offset`.
+template <bool InAScope>
 [[gnu::always_inline]] inline bool Scheduler::run_on_resident(const record::Unread& record,
                                                               Bytes key, std::size_t offset,
                                                               int priority) {
@@ -29,12 +31,39 @@ namespace amulet::detail {
   priority_ = priority;
   try {
     direct_body_.bytes = {record.in + offset, record::size_of(record.word) - offset};
+    if constexpr (InAScope) {
+      outbox_.switch_scope(&scopes_.redeem(record::ticket_before(record.in + offset)));
+    }
     invoke(*actor, method, id, direct_body_);
+    if constexpr (InAScope) outbox_.switch_scope(nullptr);
     finish_message(method, direct_body_.bytes.size());
   } catch (...) {
     unwound();
+    outbox_.switch_scope(nullptr);
   }
   return true;
+}
+
+/// For a record with these of kLong and kScoped. Returns whether it has been run or queued.
+template <std::uint64_t Flags>
+[[gnu::always_inline]] inline bool Scheduler::accept_as(const record::Unread& record,
+                                                        Source source) {
+  constexpr bool kInAScope = (Flags & record::kScoped) != 0;
+  constexpr std::size_t kFront = record::body_offset_as<Flags>({});
+  if constexpr ((Flags & record::kLong) == 0) {
+    return run_on_resident<kInAScope>(record, {}, kFront, 0);
+  } else {
+    const std::size_t size = record::size_of(record.word);
+    const record::Extension extension = record.extension();
+    const std::size_t offset = kFront + record::padded(extension.head_size);
+    if (source == Source::arrival && extension.priority != 0) {
+      if (size > kInlineBytes) return false;
+      queue_.queue_for(extension.priority).push(record.in, record.word, record.from);
+      return true;
+    }
+    const Bytes key(record.in + record::kHeaderBytes + sizeof extension, extension.head_size);
+    return offset <= size && run_on_resident<kInAScope>(record, key, offset, extension.priority);
+  }
 }
 
 /// An arrival, from another PE or from this one's own queue, runs where it lies unless it has a
@@ -42,22 +71,16 @@ namespace amulet::detail {
 /// out of the ordinary, is read into a Message first.
 template <Scheduler::Source From>
 [[gnu::always_inline]] inline void Scheduler::accept(const record::Unread& record) {
-  constexpr std::size_t kLongHeader = record::kHeaderBytes + sizeof(record::Extension);
+  using record::kLong, record::kScoped, record::body_offset_as;
   if (record::handler_in(record.word) < direct_handlers_ && record.parts().empty()) [[likely]] {
     if (record.is(0, record::kHeaderBytes)) [[likely]] {
-      if (run_on_resident(record, {}, record::kHeaderBytes, 0)) return;
-    } else if (record.is(record::kLong, kLongHeader)) {
-      const std::size_t size = record::size_of(record.word);
-      const record::Extension extension = record.extension();
-      const std::size_t offset = kLongHeader + record::padded(extension.head_size);
-      if (From == Source::arrival && extension.priority != 0) {
-        if (size <= kInlineBytes) {
-          return queue_.queue_for(extension.priority).push(record.in, record.word, record.from);
-        }
-      } else if (offset <= size) {
-        const Bytes key(record.in + kLongHeader, extension.head_size);
-        if (run_on_resident(record, key, offset, extension.priority)) return;
-      }
+      if (accept_as<0>(record, From)) return;
+    } else if (record.is(kLong, body_offset_as<kLong>({}))) {
+      if (accept_as<kLong>(record, From)) return;
+    } else if (record.is(kScoped, body_offset_as<kScoped>({}))) {
+      if (accept_as<kScoped>(record, From)) return;
+    } else if (record.is(kLong | kScoped, body_offset_as < kLong | kScoped > ({}))) {
+      if (accept_as < kLong | kScoped > (record, From)) return;
     }
   }
   accept_unusual(record.in, record.available, record.from, record.packet_parts, From);

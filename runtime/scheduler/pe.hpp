@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "amulet/runtime/control/scopes.hpp"
 #include "amulet/runtime/control/watchdog.hpp"
 #include "amulet/runtime/machine/port.hpp"
 #include "amulet/runtime/machine/topology.hpp"
@@ -65,6 +66,8 @@ class Service {
   virtual void report(std::vector<std::string>& /*lines*/) {}
   /// Everything is idle, yet messages are unaccounted for: let go of any that are held back.
   virtual void drain() {}
+  /// A checkpoint is about to be written: throw if something is open here that it cannot hold.
+  virtual void expect_saveable() {}
   /// The PE is ending: destroy users' objects while the other services still stand.
   virtual void close() {}
 };
@@ -127,6 +130,7 @@ class Pe {
   RunQueue& queue = outbox.queue;
   Port& port = outbox.port;
   Scheduler scheduler;
+  Scopes scopes{*this};
   Replies replies{rank};
 
  private:
@@ -144,6 +148,16 @@ inline void set_current_pe(Pe* pe) {
   current_pe = pe;
   current_sender = pe == nullptr ? nullptr : &pe->outbox;
   current_pe_serial = pe == nullptr ? 0 : pe->serial;
+}
+
+/// Redeems `ticket`, and runs `work`, which may run users' code, in its scope. If there is a scope,
+/// an exception goes to that and does not come out.
+[[gnu::always_inline]] inline void run_in_scope(Pe& pe, const Ticket& ticket, const auto& work) {
+  if (!ticket) [[likely]] {
+    return work();
+  }
+  const InScope in_scope(pe.scopes, ticket);
+  pe.scheduler.guard(work);
 }
 
 [[noreturn]] void reject_outside_job();

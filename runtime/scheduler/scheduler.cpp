@@ -33,6 +33,7 @@ void resume_requeued(Pe& pe, const Message& message) {
 Scheduler::Scheduler(Pe& pe)
     : pe_(pe),
       outbox_(pe.outbox),
+      scopes_(pe.scopes),
       queue_(pe.queue),
       intake_(pe.port, pe.transport),
       handlers_(all_handlers()),
@@ -172,6 +173,7 @@ void Scheduler::run_sequel() {
     Activity& activity = *activities.pop_ready();
     priority_ = activity.priority();
     activities.running = &activity;
+    const InScope in_scope(scopes_, activity.scope());
     enter(activity.context().actor, *activity.context().method);
     activities.resume(activity);
     leave();

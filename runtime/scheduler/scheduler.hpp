@@ -21,6 +21,8 @@
 
 namespace amulet::detail {
 
+class Scopes;
+
 /// What the scheduler needs of the layer that owns objects.
 class Actors {
  public:
@@ -54,9 +56,17 @@ class Scheduler final : public Worker {
   /// inside another, and so has been counted.
   void dispatch(const Message& message);
 
-  /// Runs `method` on one object.
-  [[gnu::always_inline]] void invoke(Actor& actor, const Handler& method, const Body& body) {
-    invoke(actor, method, method.id, body);
+  /// Runs `method` on one object, with the body and in the scope of `message`.
+  void invoke(Actor& actor, const Handler& method, const Message& message);
+
+  /// Runs `work` between methods. Within a scope, an exception goes to that and does not come out.
+  void guard(const auto& work) {
+    if (outbox_.scope() == nullptr) return work();
+    try {
+      work();
+    } catch (...) {
+      unwound();
+    }
   }
 
   /// Bracket any other code of the user's.
@@ -123,7 +133,8 @@ class Scheduler final : public Worker {
   /// The rate of the times that observers are given.
   double ticks_per_nanosecond() const { return simulated_ ? 1 : detail::ticks_per_nanosecond(); }
 
-  /// Ends the job, naming this PE and whatever was running.
+  /// Gives the error to the running code's scope, or else ends the job. It names this PE and
+  /// whatever was running.
   void fail(const std::exception_ptr& error) noexcept;
   /// From now on only control messages run.
   void halt();
@@ -164,6 +175,9 @@ class Scheduler final : public Worker {
   void accept(const record::Unread& record);
   template <Source From>
   void accept(const Message& message);
+  template <std::uint64_t Flags>
+  bool accept_as(const record::Unread& record, Source source);
+  template <bool InAScope>
   bool run_on_resident(const record::Unread& record, Bytes key, std::size_t offset, int priority);
   void accept_unusual(const std::byte* in, std::size_t available, int from,
                       const std::vector<SharedBytes>* parts, Source source);
@@ -192,6 +206,7 @@ class Scheduler final : public Worker {
 
   Pe& pe_;
   Outbox& outbox_;
+  Scopes& scopes_;
   RunQueue& queue_;
   Intake intake_;
   const std::span<const Handler* const> handlers_;

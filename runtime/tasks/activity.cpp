@@ -22,6 +22,7 @@ void Gate::open() {
 Activity::Activity() {
   Scheduler& scheduler = this_pe().scheduler;
   context_ = scheduler.context();
+  scope_ = ScopeHold::on_present();
   priority_ = scheduler.priority();
   if (context_.actor != nullptr) ++context_.actor->pins;
   scheduler.activities.add(*this);
@@ -111,6 +112,7 @@ void ActivityList::cancel_those_of(const Actor& actor) {
     activity.resume_point_ = std::noop_coroutine();
     cancelled_.push_back(&activity);
     activity.drop_frames();
+    activity.scope_ = {};
   }
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "amulet/runtime/control/scope_hold.hpp"
 #include "amulet/runtime/machine/small_pool.hpp"
 #include "amulet/runtime/messages/actor.hpp"
 
@@ -47,7 +48,8 @@ struct Gate {
   bool is_open = false;
 };
 
-/// Owns its outermost frame. It pins the object that was running when it was made.
+/// Owns its outermost frame. It pins the object that was running when it was made, and holds the
+/// scope that it was made in.
 class Activity : public Pooled {
  public:
   Activity();
@@ -65,6 +67,7 @@ class Activity : public Pooled {
 
   const Context& context() const { return context_; }
   int priority() const { return priority_; }
+  const ScopeHold& scope() const { return scope_; }
   const Waitable* waiting_on() const { return waiting_on_; }
 
   /// If set, it has run far ahead in a stream of rounds, and its next `throttle` waits for that.
@@ -80,6 +83,7 @@ class Activity : public Pooled {
   void start_nested(std::coroutine_handle<> frame);
 
   Context context_;
+  ScopeHold scope_;
   std::coroutine_handle<> resume_point_;
   const Waitable* waiting_on_ = nullptr;
   Activity* next_ready_ = nullptr;

@@ -11,9 +11,11 @@ namespace amulet::detail {
 
 void FutureBase::report_unseen_error() const noexcept {
   if (claimed_ || current_pe == nullptr || current_pe->scheduler.halted()) return;
+  const std::string error =
+      fmt::format("nothing awaited {}, which failed: {}", FutureBase::describe(), explain(error_));
+  if (ScopeShare* scope = current_pe->scopes.present()) return scope->fail(error);
   current_pe->service<Shutdown>().request(
-      1, fmt::format("error on PE {}: nothing awaited {}, which failed: {}", current_pe->rank,
-                     FutureBase::describe(), explain(error_)));
+      1, fmt::format("error on PE {}: {}", current_pe->rank, error));
 }
 
 void FutureBase::reject(const char* misuse) { throw Error(misuse); }

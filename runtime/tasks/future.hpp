@@ -30,7 +30,7 @@ class FutureBase : public Pooled, public Waitable {
   /// Reports say that the waiter waits for `verb`, or for `verb<method>`.
   explicit FutureBase(const char* verb, const Handler* method = nullptr)
       : verb_(verb), method_(method) {}
-  /// An error that nobody has seen ends the job.
+  /// An error that nobody has seen goes to the running code's scope, or else ends the job.
   virtual ~FutureBase() {
     if (error_) report_unseen_error();
   }
@@ -51,6 +51,8 @@ class FutureBase : public Pooled, public Waitable {
   /// The serial of its PE, or 0 if it was made outside a job and no PE has used it.
   std::uint32_t owner() const { return owner_; }
 
+  /// Null unless a coroutine waits for it now.
+  const Activity* waiter() const { return waiter_; }
   void watch(Activity& waiter) {
     if (waiter_ != nullptr && waiter_ != &waiter) reject("two tasks await one Future");
     waiter_ = &waiter;

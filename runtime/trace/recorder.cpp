@@ -298,6 +298,10 @@ void Recorder::trace(const Tracepoint& point) {
     case Tracepoint::Kind::migration:
       recording_.migrations.add(point.bytes);
       return note(TraceEvent::Kind::migration);
+    case Tracepoint::Kind::scope_begun:
+      return note(TraceEvent::Kind::scope_begun);
+    case Tracepoint::Kind::scope_ended:
+      return note(TraceEvent::Kind::scope_ended);
     case Tracepoint::Kind::idle:
       arrived_mark_ = 0;
       recording_.pool_high_water = pool_high_water();

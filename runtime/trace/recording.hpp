@@ -93,6 +93,8 @@ struct TraceEvent {
     unbundle,
     relay,
     migration,
+    scope_begun,
+    scope_ended,
   };
 
   Kind kind = Kind::call;

@@ -212,6 +212,10 @@ class TraceWriter {
         return write_tracepoint(R"("relay")", "to", event);
       case Kind::migration:
         return write_tracepoint(R"("migration")", "to", event);
+      case Kind::scope_begun:
+        return write_scope("b", event);
+      case Kind::scope_ended:
+        return write_scope("e", event);
     }
   }
 
@@ -234,6 +238,12 @@ class TraceWriter {
   void write_tracepoint(std::string_view name, std::string_view way, const TraceEvent& event) {
     start("i", "machine", name, event.time);
     print_(R"(,"s":"t","args":{")", way, "\":", event.peer, R"(,"bytes":)", event.amount, "}}");
+  }
+
+  /// One end of a span that may overlap others. Its id is the scope's name in a deadlock report.
+  void write_scope(std::string_view phase, const TraceEvent& event) {
+    start(phase, "scope", R"("finish")", event.time);
+    print_(R"(,"id":")", event.peer, ".", event.amount, "\"}");
   }
 
   /// As part of the slice itself. A separate flow event would be tied to a slice by its time alone.

@@ -1,0 +1,87 @@
+// The process's table of derived classes.
+#include "amulet/pup/derived_types.hpp"
+
+#include <fmt/core.h>
+
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "amulet/pup/type_name.hpp"
+
+namespace amulet::detail {
+namespace {
+
+struct DerivedTypes {
+  std::mutex mutex;
+  /// A class that several libraries have comes once. Two that are local to their files do not.
+  std::multimap<std::string, DerivedType> by_name;
+};
+
+DerivedTypes& derived_types() {
+  static auto* const all = new DerivedTypes;  // Globals' destructors may still pack.
+  return *all;
+}
+
+const DerivedType* only_type_named(Subject subject, const std::string& name) {
+  DerivedTypes& all = derived_types();
+  const std::lock_guard lock(all.mutex);
+  if (all.by_name.count(name) > 1) {
+    fail_pack(
+        subject,
+        fmt::format("this program has more than one class called {}; rename one", name).c_str());
+  }
+  const auto found = all.by_name.find(name);
+  return found == all.by_name.end() ? nullptr : &found->second;
+}
+
+std::string name_on_wire(const std::type_info& type) {
+  constexpr std::string_view kAbiTag = "[abi:cxx11]";
+  std::string name = demangle(type.name());
+  for (auto at = name.find(kAbiTag); at != std::string::npos; at = name.find(kAbiTag, at)) {
+    name.erase(at, kAbiTag.size());
+  }
+  return name;
+}
+
+}  // namespace
+
+void register_derived_type(DerivedType type) {
+  type.name = name_on_wire(*type.type);
+  DerivedTypes& all = derived_types();
+  const std::lock_guard lock(all.mutex);
+  const bool is_local = type.name.find("(anonymous namespace)") != std::string::npos;
+  if (is_local || !all.by_name.contains(type.name)) all.by_name.emplace(type.name, type);
+}
+
+// Each thread remembers what it has found, so that PEs do not meet at the lock.
+
+const DerivedType* find_derived_type(const std::type_info& type) {
+  thread_local std::unordered_map<const std::type_info*, const DerivedType*> known;
+  const DerivedType*& found = known[&type];
+  if (found == nullptr) found = only_type_named({&type}, name_on_wire(type));
+  return found;
+}
+
+const DerivedType& derived_type_named(Subject subject, const std::string& name) {
+  thread_local std::unordered_map<std::string, const DerivedType*> known;
+  if (const auto found = known.find(name); found != known.end()) return *found->second;
+  const DerivedType* type = only_type_named(subject, name);
+  if (type == nullptr) {
+    fail_unpack(
+        subject,
+        fmt::format(
+            "it holds a {}, and this program has no such class that derives from amulet::Derived",
+            name)
+            .c_str());
+  }
+  return *(known[name] = type);
+}
+
+void fail_unrelated(Subject subject, const DerivedType& type, const std::type_info& base) {
+  fail_unpack(subject, fmt::format("it holds a {}, which does not derive from {}", type.name,
+                                   demangle(base.name()))
+                           .c_str());
+}
+
+}  // namespace amulet::detail
