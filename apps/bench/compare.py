@@ -16,7 +16,8 @@ from rows import COSTS, ROWS, Row
 BUILT = (Path(__file__).resolve().parents[2] / "bazel-bin/apps").resolve()
 # Other ways to write a workload in Charm++.
 IDIOMS = {"tram": "Charm++ TRAM", "zerocopy": "Charm++ zero-copy", "lifo": "Charm++ LIFO"}
-NAMES = {"charm": "Charm++", "ygm": "YGM", "mpi": "MPI", "baseline": "Baseline", **IDIOMS}
+NAMES = {"charm": "Charm++", "ygm": "YGM", "mpi": "MPI", "baseline": "Baseline",
+         "untagged": "Amulet, untagged", **IDIOMS}
 EVERY_JOB = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -43,6 +44,8 @@ def command_of(program: str, row: Row, peers: argparse.Namespace) -> list[str] |
     elif program == "charm" or program in IDIOMS:
         workload = name if program == "charm" else f"{name}-{program}"
         words = [peers.charm_threads if threads else peers.charm, workload, *numbers]
+    elif program == "untagged":
+        words = [BUILT / "bench/bench", name, program, *numbers[1:]]
     elif program == "ygm":
         words = [peers.ygm, *numbers]
     else:

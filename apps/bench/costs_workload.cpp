@@ -1,5 +1,7 @@
 // The workload whose instructions callgrind counts: small messages to 16 elements, sent in one of
 // the ways that applications send them.
+#include <amulet/compose.hpp>
+
 #include "apps/bench/workload.hpp"
 
 namespace bench {
@@ -75,6 +77,9 @@ amulet::Task<> costs(Numbers numbers) {
   const auto count = static_cast<int>(numbers[1]);
   const Stopwatch stopwatch;
   auto hits = how == SendKind::sparse ? hit_sparse_array(count) : hit_dense_array(how, count);
+  if (how == SendKind::scoped) {
+    hits = amulet::finish([count] { return hit_dense_array(SendKind::plain, count); });
+  }
   require_equal("the number of messages", co_await std::move(hits), count);
   report("costs", stopwatch.nanoseconds_each(count), "ns/message");
 }

@@ -41,6 +41,8 @@ ROWS = [
     Row("processes", "allreduce 2 50000", {"charm": 4, "mpi": None}),
     Row("threads", "allreduce 2 50000", {"charm": 4}),
     *one_host("allreduce 10000 100", 8, 6),
+    *(Row(mode, f"agree tagged {size}", {"untagged": 1 / 1.3})
+      for size in ("2 50000", "10000 50") for mode in ("processes", "threads")),
     *one_host("broadcast 256 65536 1000", 5, 5),
     *one_host("stencil 16 50000 0", 5, 4),
     *one_host("stencil 1024 500 0", 6, 4),
@@ -69,6 +71,7 @@ COSTS: dict[str, int | None] = {
     "plain": 180,
     "plain +balance-every 1000": 230,
     "plain +stats-json stats.json": 400,
+    "scoped": 180 + 60,
     "sparse": 350,
     "priority": 400,
     "priorities": 500,

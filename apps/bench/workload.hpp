@@ -23,8 +23,10 @@ enum class SendKind : std::uint8_t {
   priorities,
   call,
   streaming,
-  each_to_many
+  each_to_many,
+  scoped
 };
+enum class Matching : std::uint8_t { untagged, tagged };
 
 amulet::Task<> ring(Numbers numbers);
 amulet::Task<> pingpong(Numbers numbers);
@@ -33,6 +35,7 @@ amulet::Task<> stencil(Numbers numbers);
 amulet::Task<> halo(Numbers numbers);
 amulet::Task<> costs(Numbers numbers);
 amulet::Task<> allreduce(Numbers numbers);
+amulet::Task<> agree(Numbers numbers);
 amulet::Task<> broadcast(Numbers numbers);
 amulet::Task<> migrate(Numbers numbers);
 amulet::Task<> create(Numbers numbers);

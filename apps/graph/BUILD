@@ -1,24 +1,40 @@
-load("//bazel:rules.bzl", "amulet_binary", "joined_sources")
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//bazel:rules.bzl", "COPTS", "amulet_binary", "joined_sources")
 
-GRAPH_SRCS, GRAPH_SOURCES = joined_sources("graph", [
+READER_SRCS, READER_SOURCES = joined_sources("reader", [
     "edge_file.cpp",
-    "graph.cpp",
     "layout.cpp",
     "rows.cpp",
 ])
 
-amulet_binary(
-    name = "graph",
-    srcs = GRAPH_SRCS + [
+cc_library(
+    name = "reader",
+    srcs = READER_SRCS,
+    hdrs = [
         "edge.hpp",
         "edge_file.hpp",
         "layout.hpp",
-        "part.hpp",
         "rows.hpp",
     ],
-    linkopts = ["-lcsv"],
+    copts = COPTS,
+    linkopts = [
+        "-lcsv",
+        "-lfmt",
+    ],
+    linkstatic = True,
+    visibility = ["//apps/cg:__pkg__"],
+    deps = READER_SOURCES,
+)
+
+amulet_binary(
+    name = "graph",
+    srcs = [
+        "graph.cpp",
+        "part.hpp",
+    ],
     visibility = ["//visibility:public"],
-    deps = GRAPH_SOURCES + [
+    deps = [
+        ":reader",
         "//:amulet",
         "//apps/common",
     ],

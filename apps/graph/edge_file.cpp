@@ -17,7 +17,7 @@ constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 }  // namespace
 
-EdgeFile::EdgeFile(const std::string& path)
+EdgeFile::EdgeFile(const std::string& path, const ReadTop& read_top)
     : file_(path, std::ios::binary), layout_{.dialect = {path}} {
   if (!file_) {
     throw BadFile(fmt::format("cannot open {}: {}", path, std::generic_category().message(errno)));
@@ -32,7 +32,7 @@ EdgeFile::EdgeFile(const std::string& path)
   if (unsent_.text.find_first_not_of(" \t\r\n") == std::string::npos) {
     throw BadFile(fmt::format("{} is empty", path));
   }
-  layout_ = read_layout(path, unsent_);
+  layout_ = read_top(path, unsent_);
 }
 
 Lines EdgeFile::next() {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <fstream>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -14,8 +15,10 @@ namespace graph {
 /// Its functions throw BadFile.
 class EdgeFile {
  public:
+  using ReadTop = std::function<Layout(const std::string& path, Lines& top)>;
+
   /// Reads up to the first edge.
-  explicit EdgeFile(const std::string& path);
+  explicit EdgeFile(const std::string& path, const ReadTop& read_top = read_layout);
 
   const Layout& layout() const { return layout_; }
   /// Their text is empty at the end of the file.

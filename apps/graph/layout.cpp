@@ -20,23 +20,6 @@ std::string in_lower_case(std::string_view text) {
   return lower;
 }
 
-/// Returns whether a comment before the first row is Matrix Market's banner.
-bool has_banner(const std::string& path, const Lines& top, std::uint64_t first_row) {
-  std::istringstream lines(top.text);
-  std::string line;
-  for (std::uint64_t number = top.first_number; number < first_row && std::getline(lines, line);
-       ++number) {
-    std::istringstream words(
-        in_lower_case(line.substr(std::min(line.find_first_not_of(" \t%"), line.size()))));
-    std::array<std::string, 3> word;
-    words >> word[0] >> word[1] >> word[2];
-    if (word[0] != "matrixmarket") continue;
-    if (word[1] == "matrix" && word[2] == "coordinate") return true;
-    reject_line(path, number, "a graph must be a Matrix Market \"matrix coordinate\" file");
-  }
-  return false;
-}
-
 void read_sizes(const Rows& row, Layout& layout) {
   const std::uint64_t rows = row.number_in(0, "the number of rows");
   const std::uint64_t columns = row.number_in(1, "the number of columns");
@@ -240,13 +223,32 @@ Lines from_first_row(const std::string& path, const Lines& lines) {
   return {number, std::string(rest)};
 }
 
+std::optional<Banner> find_banner(const Lines& top, std::uint64_t first_row) {
+  std::istringstream lines(top.text);
+  std::string line;
+  for (Banner banner{top.first_number}; banner.line < first_row && std::getline(lines, line);
+       ++banner.line) {
+    std::istringstream words(
+        in_lower_case(line.substr(std::min(line.find_first_not_of(" \t%"), line.size()))));
+    std::string first;
+    if (!(words >> first) || first != "matrixmarket") continue;
+    words >> banner.object >> banner.format >> banner.field >> banner.symmetry;
+    return banner;
+  }
+  return std::nullopt;
+}
+
 Layout read_layout(const std::string& path, Lines& top) {
   Layout layout{.dialect = {path}};
   const Lines whole = top;
   top = from_first_row(path, whole);
-  if (!has_banner(path, whole, top.first_number)) {
+  const std::optional<Banner> banner = find_banner(whole, top.first_number);
+  if (!banner) {
     read_edge_list(top, layout);
     return layout;
+  }
+  if (banner->object != "matrix" || banner->format != "coordinate") {
+    reject_line(path, banner->line, "a graph must be a Matrix Market \"matrix coordinate\" file");
   }
   Rows row(top, layout.dialect);
   if (!row.advance())

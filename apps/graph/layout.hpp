@@ -25,6 +25,18 @@ struct Layout {
   std::optional<std::uint64_t> entries;
 };
 
+/// The words of Matrix Market's first line, in lower case.
+struct Banner {
+  std::uint64_t line = 0;
+  std::string object{};
+  std::string format{};
+  std::string field{};
+  std::string symmetry{};
+};
+
+/// Looks among the comments before the line `first_row`.
+std::optional<Banner> find_banner(const Lines& top, std::uint64_t first_row);
+
 /// `lines` without the comments and empty rows at their start.
 Lines from_first_row(const std::string& path, const Lines& lines);
 

@@ -67,7 +67,7 @@ class Section : public detail::Many<T, Section<T>> {
       all.push_back(detail::index_of<typename U::index_type>(key, shape_));
     }
     if constexpr (detail::Ordered<typename U::index_type>) {
-      if (!shape_) std::stable_sort(all.begin(), all.end());
+      if (!shape_) std::sort(all.begin(), all.end());
     }
     return all;
   }

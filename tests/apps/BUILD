@@ -10,6 +10,7 @@
     tags = ["block-network"],  # Open MPI 5 keeps to loopback only where there is nothing else.
 ) for app in [
     "amr",
+    "cg",
     "coupled",
     "fft",
     "graph",

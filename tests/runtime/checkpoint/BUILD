@@ -7,18 +7,26 @@ UNOPTIMIZED = [
     "-U_FORTIFY_SOURCE",
 ]
 
+SPECIMENS, SPECIMEN_SOURCES = joined_sources(
+    "specimens",
+    [
+        "composed.cpp",
+        "specimen.cpp",
+    ],
+    testonly = True,
+)
+
 cc_library(
     name = "specimen_objects",
     testonly = True,
-    srcs = [
+    srcs = SPECIMENS + [
         "curios.hpp",
-        "specimen.cpp",
         "standard_types.hpp",
     ],
     hdrs = ["specimen.hpp"],
     copts = COPTS + UNOPTIMIZED,
     linkstatic = True,
-    deps = ["//:amulet"],
+    deps = SPECIMEN_SOURCES + ["//:eigen"],
 )
 
 # It writes the golden checkpoints. The test that reads them numbers its handlers differently.

@@ -2,7 +2,10 @@
 // which things happen does not matter, and a plain model can tell what each total must be.
 #pragma once
 
+#include <amulet/compose.hpp>
 #include <array>
+#include <map>
+#include <memory>
 #include <vector>
 
 #include "tests/support/jobs.hpp"
@@ -20,8 +23,28 @@ struct Mailbox {
   amulet::Inbox<Sum> mail;
 };
 
+struct Amount {
+  virtual ~Amount() = default;
+  virtual Sum value() const = 0;
+};
+struct Halved : amulet::Derived<Halved, Amount> {
+  Sum value() const override { return twice / 2; }
+  void pup(auto& p) { p | twice; }
+
+  Sum twice = 0;
+};
+
 class Cell : public Mailbox, public amulet::Element<Cell> {
  public:
+  Cell() = default;
+  virtual ~Cell() = default;
+
+  virtual Sum bonus() const { return 0; }
+  void add_boxed(std::unique_ptr<Amount> amount) { total_ += amount->value(); }
+  /// A message that comes before its turn adds nothing.
+  void add_in_turn(int series, int turn, Sum amount) {
+    if (turns_[series]++ == turn) add_and_move(amount, static_cast<int>(amount) + turn);
+  }
   void add(Sum amount) { total_ += amount; }
   void add_all(const std::vector<Sum>& amounts) {
     for (const Sum amount : amounts) total_ += amount;
@@ -39,13 +62,29 @@ class Cell : public Mailbox, public amulet::Element<Cell> {
     contribute(amulet::op::sum, weight(amount), to);
   }
   Task<> agree(Sum amount) { add(co_await allreduce(amulet::op::sum, weight(amount))); }
+  Task<> agree_by(int tag, Sum amount) {
+    add(co_await allreduce(amulet::Tag{tag}, amulet::op::sum, weight(amount)));
+    // The tag is free again. The heaviest member is the last.
+    const std::pair own(weight(amount), my_index());
+    const auto heaviest = co_await allreduce(amulet::Tag{tag}, amulet::op::greatest, own);
+    add(heaviest.second);
+  }
+  Task<> agree_in(amulet::Section<Cell> team, int tag, Sum amount) {
+    auto all = team.allreduce(amulet::Tag{tag}, amulet::op::sum, weight(amount));
+    auto before = team.scan(amulet::Tag{tag}, amulet::op::sum, weight(amount));
+    add(co_await all);
+    add(co_await before);
+  }
+  Task<> add_those_before(int tag, Sum amount) {
+    add(co_await amulet::scan(amulet::Tag{tag}, amulet::op::sum, weight(amount)));
+  }
 
   /// Its index and its total. Mail counts, and stays in the inbox.
   Task<std::vector<std::pair<int, Sum>>> report() {
     Sum in_mail = 0;
     for (std::size_t left = mail.size(); left > 0; --left) in_mail += co_await mail.receive();
     if (in_mail != 0) self().send<&Cell::mail>(amulet::Tag{}, in_mail);
-    co_return std::vector{std::pair(my_index(), total_ + in_mail)};
+    co_return std::vector{std::pair(my_index(), total_ + in_mail + bonus())};
   }
 
   void remember(int live_index) { live_index_ = live_index; }
@@ -59,12 +98,29 @@ class Cell : public Mailbox, public amulet::Element<Cell> {
     throw amulet::Error("a live index was inserted during a restore");
   }
 
-  void pup(auto& p) { p | total_ | live_index_; }
+  void pup(auto& p) { p | total_ | live_index_ | turns_; }
 
  private:
   Sum total_ = 0;
   int live_index_ = 0;
+  std::map<int, int> turns_;
 };
+
+class RichCell : public amulet::Derived<RichCell, Cell> {
+ public:
+  explicit RichCell(Sum bonus = 0) : bonus_(bonus) {}
+
+  Sum bonus() const override { return bonus_; }
+  void pup(auto& p) {
+    Cell::pup(p);
+    p | bonus_;
+  }
+
+ private:
+  Sum bonus_;
+};
+
+constexpr int kTurns = 4;
 
 struct Courier : amulet::Chare<Courier> {
   Courier(const amulet::Proxy<Cell>& to, Sum amount) {
@@ -80,15 +136,21 @@ enum class Verb : std::uint8_t {
   mail,
   move,
   courier,
+  boxed,
+  in_order,
   multicast,
   // These need their elements.
   call,
   section_reduce,
+  gather,
+  section_collectives,
   // These reach every element of an array.
   broadcast,
   reduce,
   contribute,
   allreduce,
+  tagged,
+  scan,
   count,
   insert,
   destroy,
@@ -102,6 +164,7 @@ struct Deed {
   amulet::Callback<Sum> callback;
   Sum expected = 0;  ///< Of a reduce.
   bool may_be_refused = false;
+  int serial = 0;  ///< No other deed has it.
 };
 
 /// Does deeds from its PE, and adds up the reductions that come to it.
@@ -142,6 +205,33 @@ class Relay : public amulet::Branch<Relay> {
         co_return one.send<&Cell::add_and_move>(amount, static_cast<int>(amount));
       case Verb::courier:
         co_return (void) amulet::spawn<Courier>(one, amount);
+      case Verb::boxed: {
+        auto box = std::make_unique<Halved>();
+        box->twice = 2 * amount;
+        co_return one.send<&Cell::add_boxed>(std::move(box));
+      }
+      case Verb::in_order:
+        for (int turn = 0; turn < kTurns; ++turn) {
+          one.with(amulet::InOrder{})
+              .with(amulet::Priority{-turn})
+              .send<&Cell::add_in_turn>(deed.serial, turn, amount);
+        }
+        co_return;
+      case Verb::gather: {
+        Sum hash = 0;
+        for (const Sum each : co_await cells.section(deed.indices).gather<&Cell::weight>(amount)) {
+          hash = (7 * hash) + each;
+        }
+        co_return check(hash);
+      }
+      case Verb::section_collectives: {
+        const amulet::Section<Cell> team = cells.section(deed.indices);
+        co_return team.broadcast<&Cell::agree_in>(team, deed.serial, amount);
+      }
+      case Verb::tagged:
+        co_return cells.broadcast<&Cell::agree_by>(deed.serial, amount);
+      case Verb::scan:
+        co_return cells.broadcast<&Cell::add_those_before>(deed.serial, amount);
       case Verb::multicast:
         co_return cells.section(deed.indices).broadcast<&Cell::add>(amount);
       case Verb::call:
@@ -158,6 +248,7 @@ class Relay : public amulet::Branch<Relay> {
       case Verb::allreduce:
         co_return co_await cells.call<&Cell::agree>(amount);
       case Verb::insert:
+        if (amount != 0) co_return co_await cells.insert<RichCell>(deed.indices[0], amount);
         co_return co_await cells.insert(deed.indices[0]);
       default:
         co_return co_await one.destroy();

@@ -1,8 +1,9 @@
 // Mixes every feature at random, with destroys and restarts among them, against a plain model.
 //
 // A run is a series of bursts. Each starts many deeds at once, from any PE, and ends when the job
-// is quiet and every total has been compared. In a burst one array may gain and lose elements, or
-// be destroyed. After it, the job may stop at a checkpoint, and go on with another number of PEs.
+// is quiet, or its `finish` has ended, and every total has been compared. In a burst one array may
+// gain and lose elements, or be destroyed. After it, the job may stop at a checkpoint, and go on
+// with another number of PEs.
 #include "tests/runtime/checkpoint/mixed.hpp"
 
 #include <map>
@@ -33,6 +34,13 @@ struct Model {
   }
   void add_to_live(Sum amount) {
     for (const int index : live) totals[index] += amount;
+  }
+  /// Gives each the weights of those before it, and returns the weight of all.
+  Sum add_prefixes(const auto& indices, Sum amount) {
+    Sum sum = 0;
+    for (const int index : indices)
+      totals[index] += std::exchange(sum, sum + (amount * (index + 1)));
+    return sum;
   }
 
   Cells cells;
@@ -76,6 +84,19 @@ class Director {
   }
 
   Task<> burst() {
+    is_scoped_ = roll(2) == 0;
+    if (is_scoped_) {
+      co_await amulet::finish([this] { return start_deeds(); });
+    } else {
+      co_await start_deeds();
+      co_await amulet::when_all(std::move(work_));
+      co_await amulet::quiescence();
+    }
+    if (doomed_ < kArrays) co_await create(doomed_);
+    co_await compare();
+  }
+
+  Task<> start_deeds() {
     changing_ = roll(2 * kArrays);
     doomed_ = roll(3 * kArrays);
     if (changing_ < kArrays && changing_ != doomed_) change_members(world_.arrays[changing_]);
@@ -87,10 +108,7 @@ class Director {
         work_.push_back(world_.arrays[doomed_].cells.destroy());
       if (roll(12) == 0) co_await amulet::balance(amulet::balancer::random);
     }
-    co_await amulet::when_all(std::move(work_));
-    co_await amulet::quiescence();
-    if (doomed_ < kArrays) co_await create(doomed_);
-    co_await compare();
+    if (is_scoped_) work_.clear();  // Their errors are then the scope's.
   }
 
   /// A checkpoint falls between the even and the odd elements' parts in a round.
@@ -132,8 +150,12 @@ class Director {
   void change_members(Model& model) {
     for (int index = 0; index < kIndices; ++index) {
       if (roll(3) != 0) continue;
+      // The messages that wait for an index are no part of the scope that inserts it.
+      if (is_scoped_ && !model.live.contains(index) && model.totals[index] != 0) continue;
       if (model.live.insert(index).second) {
-        start({Verb::insert, model.cells, {index}});
+        const Sum bonus = roll(2) * roll(1000);
+        model.totals[index] += bonus;
+        start({Verb::insert, model.cells, {index}, bonus});
       } else if (dying_ < 0) {
         start({Verb::destroy, model.cells, {dying_ = index}});
         model.live.erase(index);
@@ -181,11 +203,15 @@ class Director {
     Deed deed{
         static_cast<Verb>(roll(static_cast<int>(limit))), handled(model.cells), {}, 1 + roll(1000)};
     deed.may_be_refused = which == doomed_;
-    const bool is_section = deed.verb == Verb::multicast || deed.verb == Verb::section_reduce;
+    deed.serial = (1000 * world_.burst) + static_cast<int>(work_.size());
+    // A section would wait for a member that has been destroyed, and a sparse array has no order.
+    if (deed.verb == Verb::section_collectives && which == doomed_) return;
+    if (deed.verb == Verb::scan && which == 1) return;
+    const bool is_section = deed.verb >= Verb::multicast && deed.verb != Verb::call;
     const std::set<int> picked{roll(kIndices), roll(kIndices), roll(kIndices)};
     for (const int index : picked) {
       if ((which == changing_ && index == dying_) ||
-          (deed.verb >= Verb::call && !model.live.contains(index)))
+          ((is_scoped_ || deed.verb >= Verb::call) && !model.live.contains(index)))
         continue;
       deed.indices.push_back(index);
     }
@@ -199,6 +225,24 @@ class Director {
     switch (deed.verb) {
       case Verb::section_reduce:
         for (const int index : deed.indices) deed.expected += deed.amount * (index + 1);
+        return;
+      case Verb::gather:
+        for (const int index : deed.indices) {
+          deed.expected = (7 * deed.expected) + (deed.amount * (index + 1));
+        }
+        return;
+      case Verb::section_collectives: {
+        const Sum sum = model.add_prefixes(deed.indices, deed.amount);
+        for (const int index : deed.indices) model.totals[index] += sum;
+        return;
+      }
+      case Verb::scan:
+        model.add_prefixes(model.live, deed.amount);
+        return;
+      case Verb::tagged:
+        return model.add_to_live(model.weight(deed.amount) + *model.live.rbegin());
+      case Verb::in_order:
+        model.totals[deed.indices[0]] += kTurns * deed.amount;
         return;
       case Verb::broadcast:
         return model.add_to_live(deed.amount);
@@ -222,6 +266,7 @@ class Director {
   World& world_;
   amulet::detail::Random random_;
   std::vector<amulet::Future<>> work_;
+  bool is_scoped_ = false;
   int changing_ = 0;  ///< An array, or kArrays and more for none.
   int doomed_ = 0;    ///< Likewise.
   int dying_ = -1;    ///< An index of the changing array.

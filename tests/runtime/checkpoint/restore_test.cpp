@@ -99,7 +99,27 @@ TEST_CASE("every golden checkpoint opens") {
     }
     ++opened;
   }
-  CHECK(opened >= 1);
+  CHECK(opened >= 2);
+}
+
+TEST_CASE("derived classes, ordered streams and matrices come back, also from golden checkpoints") {
+  std::vector<std::string> folders{new_folder()};
+  succeed(simulated(3, 5), [&] { return specimen::save_composed(folders[0]); });
+  for (const auto& golden :
+       std::filesystem::directory_iterator("tests/runtime/checkpoint/golden_composed")) {
+    folders.push_back(golden.path());
+  }
+  for (const std::string& folder : folders) {
+    for (const std::uint64_t seed : seeds(12)) {
+      const Setup setup = restarting(simulated(1 + static_cast<int>(seed % 5), seed), folder);
+      CHECK(succeed(setup, specimen::finish_composed) ==
+            "plain 0: main 0 1 2 3 4 5\n"
+            "fancy 1 with lace: peer 0 1 2 3 4 5\n"
+            "plain 2: main 0 1 2 3 4 5\n"
+            "plain 3: peer 0 1 2 3 4 5\n"
+            "area 12, shared; dense 3 x 2 sums to 21; sparse 4 x 5 has 2.5\n");
+    }
+  }
 }
 
 struct Slab : amulet::Element<Slab> {

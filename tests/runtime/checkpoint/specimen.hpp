@@ -21,4 +21,9 @@ amulet::Task<> save(std::string folder, std::size_t bulk = 1);
 /// Stirs an array, with a checkpoint after every step, and prints its checksum.
 amulet::Task<> churn(std::string folder, int steps);
 
+/// A second specimen, of derived classes, ordered streams and matrices.
+amulet::Task<> save_composed(std::string folder);
+/// Restores that, and prints what it holds.
+amulet::Task<> finish_composed();
+
 }  // namespace specimen

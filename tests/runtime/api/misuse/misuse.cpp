@@ -1,7 +1,7 @@
 // Each misuse fails to compile with one plain sentence.
 //
 // Clang's -verify wants exactly the errors listed, and a note that leads to each marked line.
-#include <amulet/amulet.hpp>
+#include <amulet/runtime/api/compose.hpp>
 
 using namespace amulet;
 
@@ -167,4 +167,31 @@ void the_rest(detail::Unpacker& unpacker, const int& fixed) {
 
   // expected-error@*:* {{amulet: a const object cannot be unpacked into}}
   unpacker | fixed;  // expected-note {{in }}
+}
+
+struct Base {
+  virtual ~Base() = default;
+};
+struct Copied : Derived<Plain, Base> {};
+struct Final : Derived<Final, Plain> {};
+struct Picky : Derived<Picky, Base> {
+  explicit Picky(int);
+  void pup(auto& /*p*/) {}
+};
+// expected-error@*:* {{amulet: the first argument of Derived must be the class that derives}}
+// expected-error@*:* {{amulet: the base class of Derived needs a virtual destructor}}
+// expected-error@*:* {{amulet: a Derived class needs a default constructor}}
+
+void composing(Array<Cell> cells) {
+  // expected-error@*:* {{amulet: the body of a finish must return nothing or a Task}}
+  auto scope = finish([&] { return cells.ready(); });  // expected-note {{in }}
+
+  // expected-error@*:* {{amulet: gather needs a method that returns a value}}
+  cells.gather<&Cell::number>(1);  // expected-note {{in }}
+
+  // expected-error@*:* {{amulet: an element's class must be its array's, or derive from that}}
+  cells.insert<NoDefault>(0);  // expected-note {{in }}
+
+  // expected-error@*:* {{amulet: op::least and op::greatest need a type with <}}
+  op::least(Sealed{}, Sealed{});  // expected-note {{in }}
 }
