@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <mutex>
 #include <unordered_map>
 #include <utility>
@@ -35,23 +36,17 @@ const DerivedType* only_type_named(Subject subject, const std::string& name) {
   return found == all.by_name.end() ? nullptr : &found->second;
 }
 
-std::string name_on_wire(const std::type_info& type) {
-  constexpr std::string_view kAbiTag = "[abi:cxx11]";
-  std::string name = demangle(type.name());
-  for (auto at = name.find(kAbiTag); at != std::string::npos; at = name.find(kAbiTag, at)) {
-    name.erase(at, kAbiTag.size());
-  }
-  return name;
-}
-
 }  // namespace
 
 void register_derived_type(DerivedType type) {
-  type.name = name_on_wire(*type.type);
+  type.name = demangle(type.type->name());
   DerivedTypes& all = derived_types();
   const std::lock_guard lock(all.mutex);
-  const bool is_local = type.name.find("(anonymous namespace)") != std::string::npos;
-  if (is_local || !all.by_name.contains(type.name)) all.by_name.emplace(type.name, type);
+  const std::string_view mangled = type.type->name();
+  const auto [first, end] = all.by_name.equal_range(type.name);
+  const auto is_same = [&](const auto& known) { return known.second.type->name() == mangled; };
+  const bool is_local = mangled.find("12_GLOBAL__N_1") != std::string_view::npos;
+  if (is_local || std::none_of(first, end, is_same)) all.by_name.emplace(type.name, type);
 }
 
 // Each thread remembers what it has found, so that PEs do not meet at the lock.
@@ -59,7 +54,9 @@ void register_derived_type(DerivedType type) {
 const DerivedType* find_derived_type(const std::type_info& type) {
   thread_local std::unordered_map<const std::type_info*, const DerivedType*> known;
   const DerivedType*& found = known[&type];
-  if (found == nullptr) found = only_type_named({&type}, name_on_wire(type));
+  if (found != nullptr) return found;
+  const DerivedType* named = only_type_named({&type}, demangle(type.name()));
+  if (named != nullptr && *named->type == type) found = named;
   return found;
 }
 

@@ -18,9 +18,6 @@ namespace detail {
 /// What `finish` returns for a body that returns `Returned`.
 template <class Returned>
 struct Finished {
-  static_assert(std::is_void_v<Returned>,
-                "amulet: the body of a finish must return nothing or a Task; to await a Future in "
-                "it, make it a coroutine.");
   using Type = void;
 };
 template <class R>
@@ -69,6 +66,9 @@ Task<R> finish(Body body, std::source_location where = std::source_location::cur
     co_await ended;
     if constexpr (!std::is_void_v<R>) co_return std::move(*kept->result);
   } else {
+    static_assert(std::is_void_v<std::invoke_result_t<Body&>>,
+                  "amulet: the body of a finish must return nothing or a Task; to await a Future "
+                  "in it, make it a coroutine.");
     const Future<void> ended =
         detail::start_scope([&] { body(); }, where.file_name(), where.line());
     co_await ended;

@@ -37,7 +37,7 @@ class Census final : Deferred {
   /// Returns their generation. Throws if `parent` waits in a tagged collective, having paid it.
   std::uint32_t add_children(Object& parent, std::uint64_t count);
   void resign(const Lineage& lineage, const Anchor& anchor);
-  /// A member has come or gone.
+  /// A member has gone, or the first has come.
   void note_change() { collection_.pe.scheduler.eventually(*this); }
   /// Members here have had a tagged collective's result.
   void note_result() {

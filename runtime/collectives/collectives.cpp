@@ -155,7 +155,7 @@ void Collectives::refuse(const Request& request) {
 void Collectives::joined(const CollectivePosition& position) {
   broadcasts.join(position.broadcasts.next);
   contributions.join(position.contributions.next);
-  if (census) census->note_change();
+  if (census && collection_.residents().size() == 1) census->note_change();
 }
 
 void Collectives::left(const CollectivePosition& position) {

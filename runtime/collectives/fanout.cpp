@@ -17,7 +17,7 @@ namespace amulet::detail {
 }
 
 void Payload::run(Pe& pe, Object& object, Answers* answers, bool last, const Ticket& ticket) {
-  run_in_scope(pe, ticket, [&] {
+  run_in_scope(pe, ticket, [=, this, &pe, &object] {
     pe.scheduler.enter(&object, *method_);
     if (is_open() || open(answers)) opened_->run(object, answers, last);
     pe.scheduler.leave();

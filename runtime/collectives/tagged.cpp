@@ -98,6 +98,7 @@ void TaggedContribution::wait(FutureBase& future, void (*set_identity)(FutureBas
   }
   batch.ledger.pay(Census::payment_of(team_.member.rare->lineage), true);
   ++tally_->members;
+  current_pe->service<Tallies>().note_added(*tally_);
 }
 
 }  // namespace amulet::detail

@@ -66,17 +66,14 @@ Tally& Tallies::look_up(const TallyKey& key, Collection* whole) {
   return *tally;
 }
 
-TallyBatch& Tallies::open_batch(Tally& tally) {
-  if (tally.open == nullptr) {
-    if (spare_batches_.empty()) {
-      spare_batches_.push_back(batches_.emplace_back(std::make_unique<TallyBatch>()).get());
-      spare_batches_.back()->number = batches_.size() - 1;
-    }
-    tally.open = spare_batches_.back();
-    spare_batches_.pop_back();
-    tally.open->tally = &tally;
+TallyBatch& Tallies::add_batch(Tally& tally) {
+  if (spare_batches_.empty()) {
+    spare_batches_.push_back(batches_.emplace_back(std::make_unique<TallyBatch>()).get());
+    spare_batches_.back()->number = batches_.size() - 1;
   }
-  touch(tally);
+  tally.open = spare_batches_.back();
+  spare_batches_.pop_back();
+  tally.open->tally = &tally;
   return *tally.open;
 }
 
@@ -110,12 +107,10 @@ bool Tallies::is_root(const Tally& tally) const {
 /// Only a root must be exact. Another PE may count a batch of the tag's last use, and so send
 /// early.
 bool Tallies::expects_more(const Tally& tally) const {
-  if (tally.whole == nullptr) {
-    return tally.key.node == pe_.rank && tally.members < tally.path.front().members;
-  }
+  if (lacks_members(tally)) return true;
+  if (tally.whole == nullptr) return false;
   const Census& census = *collectives_of(*tally.whole).census;
   if (is_root(tally)) return !census.is_complete(tally.open->ledger);
-  if (tally.joined.size() < tally.whole->residents().size()) return true;
   for (std::size_t i = 0; i < census.tree.children.size(); ++i) {
     if (!census.is_vacant(i) && std::ranges::count(tally.senders, census.tree.children[i]) == 0) {
       return true;
@@ -179,6 +174,7 @@ void Tallies::tagged_values(Pe& pe, const Message& message) {
   for (ScanRun& run : runs) batch.runs.add(std::move(run));
   tally.members += ledger.takers();
   tally.senders.push_back(front.sender);
+  tallies.note_added(tally);
 }
 
 void Tallies::conclude(TallyBatch& batch) {

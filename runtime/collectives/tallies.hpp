@@ -86,8 +86,14 @@ class Tallies final : public Service, Deferred {
   Tally& find_or_add(const TallyKey& key, Collection* whole) {
     return recent_ != nullptr && recent_->key == key ? *recent_ : look_up(key, whole);
   }
-  /// The batch for more values. It is looked at when the present handler returns.
-  TallyBatch& open_batch(Tally& tally);
+  /// The batch for more values.
+  TallyBatch& open_batch(Tally& tally) {
+    return tally.open != nullptr ? *tally.open : add_batch(tally);
+  }
+  /// Values have been added. If they may be the last, they go on when the present handler returns.
+  void note_added(Tally& tally) {
+    if (!lacks_members(tally) || flushing_) touch(tally);
+  }
 
   /// Looks at the tallies of a whole collection again, as its census has changed.
   void review(std::uint64_t collection);
@@ -102,6 +108,11 @@ class Tallies final : public Service, Deferred {
   };
 
   Tally& look_up(const TallyKey& key, Collection* whole);
+  TallyBatch& add_batch(Tally& tally);
+  bool lacks_members(const Tally& tally) const {
+    if (tally.whole != nullptr) return tally.joined.size() < tally.whole->residents().size();
+    return tally.key.node == pe_.rank && tally.members < tally.path.front().members;
+  }
   void touch(Tally& tally);
   void run() override;
   bool is_root(const Tally& tally) const;

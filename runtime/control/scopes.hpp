@@ -155,14 +155,14 @@ class InScope {
   InScope& operator=(const InScope&) = delete;
   [[gnu::always_inline]] ~InScope() {
     if (outbox_ != nullptr) [[unlikely]] {
-      outbox_->switch_scope(outer_);
+      outbox_->return_to_scope(outer_);
     }
   }
 
  private:
   [[gnu::always_inline]] void enter(const Scopes& scopes, ScopeAccount& share) {
     outbox_ = &scopes.outbox();
-    outer_ = outbox_->switch_scope(&share);
+    outer_ = outbox_->enter_scope(share);
   }
 
   Outbox* outbox_ = nullptr;

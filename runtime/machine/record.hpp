@@ -97,7 +97,11 @@ template <std::uint64_t Flags>
   const std::uint64_t word = word_of(offset + body_size, message.index, message.handler);
   std::memcpy(out + sizeof word, &message.target, sizeof message.target);
   if constexpr ((Flags & kScoped) != 0) {
-    std::memcpy(out + offset - sizeof(Ticket), &message.ticket, sizeof(Ticket));
+    // Word by word, which keeps `message` in registers.
+    const std::uint64_t scope = message.ticket.scope;
+    const std::uint64_t generation = message.ticket.generation;
+    std::memcpy(out + offset - sizeof(Ticket), &scope, sizeof scope);
+    std::memcpy(out + offset - sizeof generation, &generation, sizeof generation);
   }
   if constexpr ((Flags & kLong) != 0) {
     const Bytes head = message.head;

@@ -99,10 +99,14 @@ class Sender {
 
   /// That of the code that is running, or null.
   ScopeAccount* scope() const { return scope_; }
-  /// Returns the one before.
-  [[gnu::always_inline]] ScopeAccount* switch_scope(ScopeAccount* scope) {
-    attention_ = scope != nullptr ? attention_ | kInScope : attention_ & ~kInScope;
-    return std::exchange(scope_, scope);
+  /// Returns the one before, for `return_to_scope`.
+  [[gnu::always_inline]] ScopeAccount* enter_scope(ScopeAccount& scope) {
+    attention_ |= kInScope;
+    return std::exchange(scope_, &scope);
+  }
+  [[gnu::always_inline]] void return_to_scope(ScopeAccount* outer) {
+    scope_ = outer;
+    if (outer == nullptr) attention_ &= ~kInScope;
   }
   /// The running code's scope, if it has one, lasts until the result has been redeemed `count`
   /// times.
@@ -140,7 +144,8 @@ class Sender {
     std::byte* start = lane.cursor;
     ++traffic_.sent;
     if constexpr ((Flags & record::kScoped) != 0) {
-      front.ticket = scope_->issuing;
+      front.ticket.scope = scope_->issuing.scope;
+      front.ticket.generation = scope_->issuing.generation;
       ++scope_->issued;
     }
     lane.open_word = record::write_front_as<Flags>(start, front, size);

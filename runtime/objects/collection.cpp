@@ -43,10 +43,11 @@ void Collection::forget(Object& object) {
   if (pe.scheduler.halted()) return;
   if (membership) membership->left(object.position);
   const bool for_good = &object != discarded_;
-  if (object.rare == nullptr) {
-    if (for_good) write_off(object.key, object.position, {});
-    return;
-  }
+  if (object.rare != nullptr) return forget_extras(object, for_good);
+  if (for_good) write_off(object.key, object.position, {});
+}
+
+[[gnu::noinline]] void Collection::forget_extras(Object& object, bool for_good) {
   if (for_good) write_off(object.key, object.position, object.rare->lineage, object.rare->anchor);
   if (object.rare->ordering) part_with_streams(pe, object, for_good);
 }

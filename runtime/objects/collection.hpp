@@ -86,6 +86,7 @@ class Collection : public Identity {
   bool closed = false;  ///< It has been destroyed, and will have no more objects.
 
  private:
+  void forget_extras(Object& object, bool for_good);
   void destroy_with_extras(Object& object);
 
   Residents by_key_;

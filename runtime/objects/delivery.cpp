@@ -67,6 +67,14 @@ template <std::uint64_t Flags>
   return open_slowly(address, method, size);
 }
 
+[[gnu::noinline]] Opening open_short_in_scope(Sender& sender, const Address& address,
+                                              HandlerId method, std::size_t size) {
+  if (const auto opening = try_open_by_formula<record::kScoped>(sender, address, method, size)) {
+    return opening;
+  }
+  return open_as<record::kScoped>(sender, address, method, size);
+}
+
 /// `Flags` is kScoped or 0.
 template <std::uint64_t Flags>
 [[gnu::noinline]] Opening open_observed(Outbox& outbox, const Address& address, HandlerId method,
@@ -92,8 +100,9 @@ const Collection* collection_at(const Pe& pe, const Address& address) {
 }
 
 /// `message` has its handler, body and ticket, and as its head any fields of a wrapper.
-void address_and_send(Pe& pe, const Collection* collection, const Address& address, Route route,
-                      Message message) {
+[[gnu::always_inline]] inline void address_and_send(Pe& pe, const Collection* collection,
+                                                    const Address& address, Route route,
+                                                    Message&& message) {
   // Until its collection has come, a message waits here like one that arrived early.
   const int to = collection == nullptr ? pe.rank : collection->locations->where(address.key);
   pe.scheduler.note_addressed(address.collection, {&address.key, 1}, message.body.size());
@@ -108,6 +117,14 @@ void address_and_send(Pe& pe, const Collection* collection, const Address& addre
     message.head = head.emplace(Forwarding{.key = address.key, .rest = message.head}).bytes();
   }
   route ? strategies_of(pe).send(route, to, message) : pe.outbox.send(to, message);
+}
+
+[[gnu::noinline]] void send_in_order(Pe& pe, const Collection* collection, const MethodCall& call,
+                                     Route route, const Body& body) {
+  const OwnedBody numbered = number_in_order(pe, call.address, call.method, body);
+  address_and_send(
+      pe, collection, call.address, route,
+      {.handler = ordered_handler().id, .body = numbered.view(), .ticket = pe.outbox.issue()});
 }
 
 /// The sender's path has no room for this check, so the message finds out where it arrives.
@@ -154,8 +171,8 @@ Opening open_attended(Sender* sender, const Address& address, HandlerId method, 
   auto& outbox = static_cast<Outbox&>(*sender);
   const std::uint32_t attention = outbox.attention();
   if (attention == Outbox::kInScope) {
-    return is_short(address) ? open_as<kScoped>(outbox, address, method, size)
-                             : open_as < kScoped | kLong > (outbox, address, method, size);
+    if (!is_short(address)) return open_as < kScoped | kLong > (outbox, address, method, size);
+    return open_short_in_scope(outbox, address, method, size);
   }
   if (attention <= kObserved) return open_observed<0>(outbox, address, method, size);
   if ((attention & ~kObserved) != Outbox::kInScope) return open_slowly(address, method, size);
@@ -175,12 +192,11 @@ void MethodCall::send(const Body& body) const {
   const Collection* collection = collection_at(pe, address);
   Route route = pe.service<StrategyRoutes>().choose(address.handling, method);
   route.set_in_order(false);
-  const auto send_as = [&](const Handler& handler, const Body& whole) {
-    address_and_send(pe, collection, address, route,
-                     {.handler = handler.id, .body = whole, .ticket = pe.outbox.issue()});
-  };
-  if (!address.handling.route.in_order()) return send_as(method, body);
-  send_as(ordered_handler(), number_in_order(pe, address, method, body).view());
+  if (address.handling.route.in_order()) [[unlikely]] {
+    return send_in_order(pe, collection, *this, route, body);
+  }
+  address_and_send(pe, collection, address, route,
+                   {.handler = method.id, .body = body, .ticket = pe.outbox.issue()});
 }
 
 void MethodCall::send_wrapped(const Body& body, Bytes fields, const Ticket& ticket) const {

@@ -51,9 +51,22 @@ struct Method {
   return address.key.is_number() && std::bit_cast<std::uint64_t>(address.handling) == 0;
 }
 
-/// These start a message to an object in its lane. They
-/// fail if the message is too large, has a strategy, or must wait for its collection. Each is a
-/// function of its own so that it saves only the registers that it needs.
+/// Starts a short message, if its map has a formula and its object is at home. It makes no call.
+template <std::uint64_t Flags>
+[[gnu::always_inline]] inline Opening try_open_by_formula(Sender& sender, const Address& address,
+                                                          HandlerId method, std::size_t size) {
+  const KnownCollection& last = sender.last_collection;
+  const std::uint64_t number = address.key.number();
+  if (last.id == address.collection && last.formula && !last.moved->may_hold(number)) [[likely]] {
+    const Message front{.handler = method, .index = last.alias, .target = number};
+    return sender.try_open_short<Flags>(last.formula.home_of(number), front, size);
+  }
+  return {};
+}
+
+/// These start a message to an object in its lane. They fail if the message is too large, has a
+/// strategy, or must wait for its collection. Each is a function of its own so that it saves only
+/// the registers that it needs.
 template <bool Long>
 Opening open_unattended(Sender& sender, const Address& address, HandlerId method, std::size_t size);
 Opening open_attended(Sender* sender, const Address& address, HandlerId method, std::size_t size);
@@ -67,14 +80,9 @@ struct MethodCall {
       return open_attended(sender, address, method.id, size);
     }
     if (!is_short(address)) return open_unattended<true>(*sender, address, method.id, size);
-    const KnownCollection& last = sender->last_collection;
-    const std::uint64_t number = address.key.number();
-    if (last.id == address.collection && last.formula && !last.moved->may_hold(number)) [[likely]] {
-      const Message front{.handler = method.id, .index = last.alias, .target = number};
-      const Opening opening = sender->try_open_short(last.formula.home_of(number), front, size);
-      if (opening) [[likely]] {
-        return opening;
-      }
+    if (const Opening opening = try_open_by_formula<0>(*sender, address, method.id, size))
+        [[likely]] {
+      return opening;
     }
     return open_unattended<false>(*sender, address, method.id, size);
   }

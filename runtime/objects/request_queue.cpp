@@ -5,6 +5,12 @@
 
 namespace amulet::detail {
 
+[[gnu::noinline]] void RequestQueue::add_to_scope(const Object& object) {
+  Pe& pe = collection_of(object).pe;
+  if (object.rare == nullptr || object.rare->request_scope != pe.scopes.present()->scope()) return;
+  std::get<Ticket>(waiting_.back()) = pe.outbox.issue();
+}
+
 void RequestQueue::run() {
   // Hooks and destructors may add to the list.
   for (std::size_t i = 0; i < waiting_.size(); ++i) {

@@ -21,13 +21,12 @@ class RequestQueue final : Deferred {
 
   /// Looks at the request of `object` once the present method is over. If that method is in the
   /// request's scope, so is the move or the end. A scope waits for no other that pins the object.
-  void consider(const Object& object) {
+  [[gnu::always_inline]] void consider(const Object& object) {
     Collection& collection = collection_of(object);
-    const ScopeShare* scope = collection.pe.scopes.present();
-    const bool is_in_scope =
-        scope != nullptr && object.rare != nullptr && object.rare->request_scope == scope->scope();
-    waiting_.emplace_back(&collection, object.key,
-                          is_in_scope ? collection.pe.outbox.issue() : Ticket());
+    waiting_.emplace_back(&collection, object.key, Ticket());
+    if (collection.pe.scopes.present() != nullptr) [[unlikely]] {
+      add_to_scope(object);
+    }
     collection.pe.scheduler.soon(*this);
   }
 
@@ -39,6 +38,7 @@ class RequestQueue final : Deferred {
   }
 
  private:
+  void add_to_scope(const Object& object);
   void run() override;
 
   std::vector<std::tuple<Collection*, Key, Ticket>> waiting_;

@@ -53,7 +53,6 @@ void Route::carry(Unpacker& unpacker, std::uint8_t flags) {
   if (flags > (kHasStrategy | kInOrder)) {
     fail_unpack(unpacker.subject(), "the input is corrupt: a proxy has unknown flags");
   }
-  bits_ = 0;
   if ((flags & kHasStrategy) != 0) {
     RouteSpec read;
     unpacker | read;

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -41,12 +42,17 @@ class Route {
   friend auto operator<=>(const Route&, const Route&) = default;
 
   [[gnu::always_inline]] void pup(auto& p) {
-    std::uint8_t flags = is_plain() ? 0 : packed_flags();
-    p | flags;
-    if (flags != 0) [[unlikely]] {
-      p.aside([&](auto& copy) { carry(copy, flags); });
-    } else if (p.unpacking()) {
+    if constexpr (std::is_same_v<decltype(p), Unpacker&>) {
+      std::uint8_t flags = 0;
+      p | flags;
       bits_ = 0;
+      if (flags != 0) [[unlikely]] {
+        p.aside([this, flags](Unpacker& copy) { carry(copy, flags); });
+      }
+    } else if (is_plain()) [[likely]] {
+      p | std::uint8_t{0};
+    } else {
+      p.aside([*this](auto& copy) { carry(copy | packed_flags(), packed_flags()); });
     }
   }
 

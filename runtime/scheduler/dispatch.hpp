@@ -32,14 +32,14 @@ template <bool InAScope>
   try {
     direct_body_.bytes = {record.in + offset, record::size_of(record.word) - offset};
     if constexpr (InAScope) {
-      outbox_.switch_scope(&scopes_.redeem(record::ticket_before(record.in + offset)));
+      outbox_.enter_scope(scopes_.redeem(record::ticket_before(record.in + offset)));
     }
     invoke(*actor, method, id, direct_body_);
-    if constexpr (InAScope) outbox_.switch_scope(nullptr);
+    if constexpr (InAScope) outbox_.return_to_scope(nullptr);
     finish_message(method, direct_body_.bytes.size());
   } catch (...) {
     unwound();
-    outbox_.switch_scope(nullptr);
+    outbox_.return_to_scope(nullptr);
   }
   return true;
 }

@@ -150,14 +150,18 @@ inline void set_current_pe(Pe* pe) {
   current_pe_serial = pe == nullptr ? 0 : pe->serial;
 }
 
+[[gnu::noinline]] void run_with_ticket(Pe& pe, const Ticket& ticket, const auto work) {
+  const InScope in_scope(pe.scopes, ticket);
+  pe.scheduler.guard(work);
+}
+
 /// Redeems `ticket`, and runs `work`, which may run users' code, in its scope. If there is a scope,
 /// an exception goes to that and does not come out.
 [[gnu::always_inline]] inline void run_in_scope(Pe& pe, const Ticket& ticket, const auto& work) {
-  if (!ticket) [[likely]] {
-    return work();
+  if (ticket) [[unlikely]] {
+    return run_with_ticket(pe, ticket, work);
   }
-  const InScope in_scope(pe.scopes, ticket);
-  pe.scheduler.guard(work);
+  work();
 }
 
 [[noreturn]] void reject_outside_job();

@@ -173,10 +173,17 @@ void Scheduler::run_sequel() {
     Activity& activity = *activities.pop_ready();
     priority_ = activity.priority();
     activities.running = &activity;
-    const InScope in_scope(scopes_, activity.scope());
-    enter(activity.context().actor, *activity.context().method);
-    activities.resume(activity);
-    leave();
+    const auto resume = [&]() __attribute__((always_inline)) {
+      enter(activity.context().actor, *activity.context().method);
+      activities.resume(activity);
+      leave();
+    };
+    if (activity.scope().share() == nullptr) [[likely]] {
+      resume();
+    } else {
+      const InScope in_scope(scopes_, activity.scope());
+      resume();
+    }
     activities.running = nullptr;
   }
   has_sequel_ = false;

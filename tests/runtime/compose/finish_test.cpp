@@ -84,6 +84,7 @@ TEST_CASE("finish waits for a tree of messages whose objects move, under every s
     for (const Counters& by :
          {counters, counters.via("s", comlib::Streaming{.router = comlib::Router::mesh2d}),
           counters.via("t", comlib::Tree{2}), counters.via("p", comlib::Pipeline{}),
+          counters.via("e", comlib::EachToMany{}), counters.via("r", comlib::Ring{}),
           counters.via("a", comlib::Auto{})}) {
       co_await finish([&] {
         by[3].send<&Counter::spread>(5);
