@@ -107,7 +107,7 @@ struct Entry {
 
 /// Then come the contents of `inboxes` inboxes, and then what the object's `pup` packs.
 struct Object {
-  /// Version 1 has only the first.
+  /// Version 1 has only kMigratable.
   enum Flag : std::uint8_t { kMigratable = 1, kHasClass = 2, kHasStreams = 4 };
 
   std::uint64_t next_round = 0;

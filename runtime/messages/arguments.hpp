@@ -247,7 +247,7 @@ void detach(Staged& staged, std::vector<SharedBytes>& parts, bool in_process) {
 
 /// Packs a body into memory of its own. `in_process` is for `Run::detach`.
 template <class... Staged>
-[[gnu::noinline]] OwnedBody pack_apart(bool in_process, Staged&... staged) {
+[[gnu::noinline]] OwnedBody pack_apart([[maybe_unused]] bool in_process, Staged&... staged) {
   OwnedBody body;
   (detach(staged, body.parts, in_process), ...);
   if (const std::size_t size = body_size(staged...); size != 0) {
