@@ -47,31 +47,42 @@ void Rounds::end(const Object* source) {
                             instance_.spec.name, to_string(members)));
   }
   const int home = collection_of(*source).locations->home_of(source->key);
+  Tickets tickets;
+  if (on_finish_ && pe_.outbox.scope() != nullptr) tickets.add(pe_.outbox.issue());
   if (home != pe_.rank) {
-    return tell(home, {.kind = Note::Kind::source_ended, .number = closed_, .source = source->key});
+    return tell(home, {Note::Kind::source_ended, closed_, source->key, {}, std::move(tickets)});
   }
-  ++ends_[source->key];
-  missing_.erase(source->key);
+  count_end(source->key, tickets);
   // The rest of this method, and of a constructor's siblings, comes first.
   if (missing_.empty()) pe_.scheduler.soon(instance_.exchange.deferred());
 }
 
-void Rounds::count_end(const Key& key, std::uint64_t closed_there) {
-  // News of a source's death can overtake its last call, and that round may have gone without it.
-  if (closed_there < ended_ && !is_live(key)) return;
-  ++ends_[key];
+void Rounds::count_end(const Key& key, const Tickets& tickets) {
+  const std::uint64_t round = ended_ + ++ends_[key];
   missing_.erase(key);
+  if (!tickets.empty()) tickets_[round].add(tickets);
+}
+
+Tickets Rounds::take_tickets(std::uint64_t round) {
+  auto found = tickets_.extract(round);
+  return found ? std::move(found.mapped()) : Tickets();
 }
 
 void Rounds::receive(int from, Bytes packed) {
   const auto note = unpack<Note>(packed);
   switch (note.kind) {
     case Note::Kind::source_ended:
-      count_end(note.source, note.number);
+      // News of a source's death can overtake its last call, and that round may have gone without
+      // it.
+      if (note.number < ended_ && !is_live(note.source))
+        return pe_.scopes.run_for(note.tickets, [] {});
+      count_end(note.source, note.tickets);
       return advance();
     case Note::Kind::ended: {
       Child& child = children_[std::ranges::find(tree_.children, from) - tree_.children.begin()];
-      child.ended = std::max(child.ended, note.number);
+      child.ended_early.insert(note.number);
+      while (child.ended_early.erase(child.ended + 1) != 0) ++child.ended;
+      if (!note.tickets.empty()) tickets_[note.number].add(note.tickets);
       summary_.parcels += note.summary.parcels;
       summary_.bytes += note.summary.bytes;
       [[fallthrough]];
@@ -161,8 +172,10 @@ void Rounds::advance() {
     if (pe_.rank == 0) {
       close_if_due();
     } else {
-      tell(tree_.parent,
-           {.kind = Note::Kind::ended, .number = ended_, .summary = std::exchange(summary_, {})});
+      tell(tree_.parent, {.kind = Note::Kind::ended,
+                          .number = ended_,
+                          .summary = std::exchange(summary_, {}),
+                          .tickets = take_tickets(ended_)});
     }
   }
 }
@@ -218,7 +231,7 @@ void Rounds::run() {
   }
   if (!finishing_ || closing_balance() != 0) return;
   finishing_ = false;
-  if (on_finish_) on_finish_();
+  if (on_finish_) pe_.scopes.run_for(take_tickets(closed_), [&] { on_finish_(); });
   close_if_due();
 }
 

@@ -6,12 +6,16 @@
 //    tells its strategy. A message sent early for the next round is simply waited for too.
 // 3. Each PE reports the old epoch's receipts, issued less redeemed, and then any later changes.
 //    When all have reported and the sum is 0, the round has finished.
+//
+// An `end_round` within a scope adds a ticket to its round, which `on_finish` redeems.
 #pragma once
 
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <cstdint>
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -63,16 +67,19 @@ class Rounds final : Deferred, Alarm {
     std::uint64_t number = 0;  ///< Of rounds; or in a count, of receipts, modulo 2^64.
     Key source{};
     comlib::RoundSummary summary{};
+    Tickets tickets{};
   };
   struct Child {
     std::uint64_t ended = 0;
+    std::set<std::uint64_t> ended_early;  ///< Rounds whose notes have overtaken an earlier one.
     std::uint64_t prompted = 0;
   };
 
   void tell(int to, const Note& note);
   Collection* sources() const;
   bool is_live(const Key& key) const;
-  void count_end(const Key& key, std::uint64_t closed_there);
+  void count_end(const Key& key, const Tickets& tickets);
+  Tickets take_tickets(std::uint64_t round);
   /// The live sources whose home is here.
   std::vector<Key> home_sources() const;
   void list_missing();
@@ -94,6 +101,7 @@ class Rounds final : Deferred, Alarm {
   boost::unordered_flat_map<Key, std::uint64_t> ends_;  ///< By source, in rounds from `ended_` on.
   boost::unordered_flat_set<Key> missing_;
   comlib::RoundSummary summary_;
+  std::map<std::uint64_t, Tickets> tickets_;  ///< By round, from 1.
   std::uint64_t begun_ = 0;
   std::uint64_t ended_ = 0;
   std::uint64_t closed_ = 0;

@@ -27,16 +27,16 @@ struct FarLimit {
 };
 
 template <class Op>
-const Op& for_identity(const Op& op) {
-  return op;
+bool set_scan_identity(const Op& op, auto& value) {
+  return set_identity(op, value);
 }
 template <bool Largest>
-FarLimit<Largest> for_identity(const Extreme<Largest>& /*op*/) {
-  return {};
+bool set_scan_identity(const Extreme<Largest>& /*op*/, auto& value) {
+  return set_identity(FarLimit<Largest>{}, value);
 }
 template <bool Largest>
-FarLimit<Largest> for_identity(const WholeExtreme<Largest>& /*op*/) {
-  return {};
+bool set_scan_identity(const WholeExtreme<Largest>& /*op*/, auto& value) {
+  return set_identity(FarLimit<Largest>{}, value);
 }
 
 /// `state` is new. An operation that throws fails the collective, as the others wait for this
@@ -79,7 +79,7 @@ Future<V> join_scan(const Team& team, const Tag& tag, const Op& op, Value&& valu
     V own = to_wire<V>(std::forward<Value>(value));
     V identity =
         unpack<V>(pack(own));  // It has the lengths of the value, which need not be copyable.
-    if (!set_identity(for_identity(op), identity)) reject_scan_without_identity(collective);
+    if (!set_scan_identity(op, identity)) reject_scan_without_identity(collective);
     auto* state = new TaggedState<V>(collective);
     state->identity.emplace(std::move(identity));
     return join_tagged<V>(team, state, op, std::move(own));

@@ -145,11 +145,7 @@ void Contributions::on_child_closed(int child, std::uint64_t round) {
 void Contributions::fire(Round& round) {
   invariant(round.number >= fired_, "rounds fire in order");
   fired_ = round.number + 1;
-  if (round.signature->tickets.empty()) {
-    send_result(round);
-  } else {
-    pe_.scopes.run_for(round.signature->tickets, [&] { send_result(round); });
-  }
+  pe_.scopes.run_for(round.signature->tickets, [&] { send_result(round); });
   note_delivered();
 }
 

@@ -90,7 +90,7 @@ void Tallies::review(std::uint64_t collection) {
   }
 }
 
-const TallyKey* Tallies::awaited_by(std::uint64_t collection, const void* anchor) const {
+const TallyKey* Tallies::awaited_by(std::uint64_t collection, Object* const* anchor) const {
   for (const auto& [key, tally] : tallies_) {
     if (key.collection == collection && key.section == 0 && tally->joined.contains(anchor)) {
       return &key;

@@ -75,8 +75,8 @@ struct Tally {
 
   // These count all the batches that have not been answered.
   std::uint64_t members = 0;
-  boost::unordered_flat_set<const void*> joined;  ///< The waiters' identities.
-  std::vector<int> senders;                       ///< The PE of each source.
+  boost::unordered_flat_set<Object* const*> joined;  ///< The waiters' identities.
+  std::vector<int> senders;                          ///< The PE of each source.
 };
 
 class Tallies final : public Service, Deferred {
@@ -98,7 +98,7 @@ class Tallies final : public Service, Deferred {
   /// Looks at the tallies of a whole collection again, as its census has changed.
   void review(std::uint64_t collection);
   /// A collective of the whole collection whose result the member with this anchor has yet to get.
-  const TallyKey* awaited_by(std::uint64_t collection, const void* anchor) const;
+  const TallyKey* awaited_by(std::uint64_t collection, Object* const* anchor) const;
 
  private:
   /// What a batch is answered with, beside the result of an allreduce.

@@ -202,6 +202,7 @@ Ticket Scopes::open(Future<void>& ended, const char* file, unsigned line) {
 }
 
 void Scopes::run_for(const Tickets& tickets, const std::function<void()>& work) {
+  if (tickets.empty()) return work();
   Ticket last = tickets.entries().back().first;
   const auto is_same_scope = [&](const auto& entry) { return entry.first.scope == last.scope; };
   const bool is_one_scope = std::ranges::all_of(tickets.entries(), is_same_scope);

@@ -157,7 +157,7 @@ class Hold {
   }
 
   /// Stands for the object, and for no later one at its address.
-  const void* identity() const { return anchor_.get(); }
+  Object* const* identity() const { return anchor_.get(); }
 
  private:
   void let_go() noexcept;

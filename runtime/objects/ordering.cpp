@@ -37,10 +37,10 @@ std::pair<StreamHead, Body> open_stream_body(const Body& body) {
   unpacker | head;
   unpacker.borrow(padding_at(body.bytes.size() - unpacker.remaining(), kBodyAlignment));
   if (head.verb != StreamHead::large_message) {
-    return {std::move(head), {body.bytes.last(unpacker.remaining()), body.owner, body.parts}};
+    return {head, {body.bytes.last(unpacker.remaining()), body.owner, body.parts}};
   }
   const SharedBytes& own = body.parts.back();
-  return {std::move(head), {own.bytes(), owner_of(own), body.parts.first(body.parts.size() - 1)}};
+  return {head, {own.bytes(), owner_of(own), body.parts.first(body.parts.size() - 1)}};
 }
 
 OwnedBody make_stream_body(StreamHead head, const Body& own) {

@@ -120,12 +120,12 @@ class Cg(AppTest):
         for text, said in {
             GENERAL + "3 4 3\n1 1 1\n": "a.mtx: line 2: the matrix is not square, but 3 x 4",
             BANNER + "2 2 2\n1 1 1\n2 2 -1\n": "not positive definite: its diagonal has -1 in row",
-            BANNER + "2 2 3\n1 1 1\n2 1 2\n2 2 1\n": "not positive definite",  # A 1 is an eigenvector.
+            BANNER + "2 2 3\n1 1 1\n2 1 2\n2 2 1\n": "not positive definite",  # A 1 hides it.
             BANNER + "2 2 3\n1 1 1\n2 1 -1\n2 2 1\n": "not positive definite",  # A 1 is 0.
             text_of(saddle): "not positive definite",
             text_of({**springs(900), (800, 3): 0.5}, GENERAL): "(801, 4) is 0.5, but (4, 801) is 0",
             BANNER + "2000000000 2000000000 1\n1 1 1\n": "too few entries",
-            BANNER + "2 2 4\n1 1 3\n2 1 1\n1 2 1\n2 2 3\n": "a.mtx: line 5: a symmetric file gives one",
+            BANNER + "2 2 4\n1 1 3\n2 1 1\n1 2 1\n2 2 3\n": "line 5: a symmetric file gives one",
             BANNER + "2 2 3\n1 1 1\n2 2 1\n": "says that it has 3 entries, but has 2",
             BANNER + "2 2 2\n1 1 1\n3 2 1\n": "a.mtx: line 4: the row is 3, outside 1 to 2",
             BANNER + "1 1 1\n1 1 1,5\n": "a.mtx: line 3: \"1,5\" is not a number",

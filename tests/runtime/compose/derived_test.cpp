@@ -83,6 +83,19 @@ class Frame : public Derived<Frame, Holder> {
   std::string moves_ = "no";
 };
 
+struct Animal : Element<Animal> {
+  virtual ~Animal() = default;
+  virtual int legs() const = 0;
+};
+/// It needs no Derived, as the program inserts it.
+struct Bird : Animal {
+  int legs() const override { return 2; }
+  void pup(auto& /*p*/) {}
+};
+struct Coral : Animal {
+  int legs() const override { return 0; }
+};
+
 std::unique_ptr<Disc> make_disc(int radius) {
   auto disc = std::make_unique<Disc>();
   disc->radius = radius;
@@ -140,6 +153,17 @@ TEST_CASE("elements of derived classes are created, inserted and moved as themse
     CHECK(all[4] == Has("elm frame", "blue disc 4"));
     const std::unique_ptr<Shape> back = co_await holders[3].call<&Holder::swap>(nullptr);
     CHECK(dynamic_cast<Disc&>(*back).owner == holders[3]);
+  });
+}
+
+TEST_CASE("an array's class may be abstract, and only its elements with a pup are balanced") {
+  everywhere([]() -> Task<> {
+    const auto animals = Array<Animal>::create<Bird>(6);
+    co_await animals[2].destroy();
+    co_await animals.insert<Coral>(2);
+    co_await balance(balancer::random);
+    const Ints expected{2, 2, 0, 2, 2, 2};
+    CHECK(co_await animals.gather<&Animal::legs>() == expected);
   });
 }
 

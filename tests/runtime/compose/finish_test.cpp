@@ -37,6 +37,11 @@ struct Counter : Element<Counter> {
     self().send<&Counter::add>(1);
   }
   void give(const Callback<int>& to) { contribute(op::sum, 1, to); }
+  void send_round(const Array<Counter>& to) const {
+    for (int i = 0; i < to.shape(); ++i) to[i].send<&Counter::add>(1);
+    to.end_round();
+  }
+  void add_thousand() { add(1000); }
   Task<> agree() { add(co_await allreduce(op::sum, 1)); }
   Task<> add_mail() { self().send<&Counter::add>(co_await mail.receive()); }
   void fail(const std::string& why) {
@@ -112,6 +117,34 @@ TEST_CASE("finish waits for collectives, inserts, creations and chares") {
     co_await finish([&] { sparse[2].destroy(); });
     co_await sparse.insert(2);
   });
+}
+
+TEST_CASE("finish waits for a strategy's rounds, and for their callback") {
+  everywhere([]() -> Task<> {
+    const auto counters = Counters::create(6);
+    const auto in_rounds = counters.via(
+        "r", comlib::EachToMany{.on_finish = counters[5].callback<&Counter::add_thousand>()});
+    co_await finish([&] {
+      for (int round = 0; round < 3; ++round) counters.broadcast<&Counter::send_round>(in_rounds);
+    });
+    CHECK(co_await total_of(counters) == 3 * 1036);
+  });
+}
+
+TEST_CASE("finish waits for shared values, balancing and quiescence that are awaited in it") {
+  everywhere(
+      []() -> Task<> {
+        const auto counters = Counters::create(7);
+        const int sum = co_await finish([&]() -> Task<int> {
+          const Shared<int> shared = co_await share(5);
+          counters[0].send<&Counter::spread>(2);
+          co_await balance(balancer::random);
+          co_await quiescence();
+          co_return *shared + co_await total_of(counters);
+        });
+        CHECK(sum == 12);
+      },
+      7);
 }
 
 TEST_CASE("finish ends beside work that never idles, and gives its body's result") {

@@ -42,6 +42,24 @@ struct Scribe : Element<Scribe> {
 };
 using Scribes = Array<Scribe>;
 
+/// The first of two tells the second to count, and each ends.
+struct Pair : Chare<Pair> {
+  explicit Pair(const Callback<Ints>& done) : done(done) {}
+  explicit Pair(const Proxy<Pair>& second) {
+    for (int i = 0; i < 6; ++i) second.with(InOrder{}).with(Priority{-i}).send<&Pair::count>(i);
+    destroy();
+  }
+  void count(int number) {
+    heard.push_back(number);
+    if (heard.size() < 6) return;
+    done(heard);
+    destroy();
+  }
+
+  Callback<Ints> done;
+  Ints heard;
+};
+
 struct Auditor : Branch<Auditor> {
   std::size_t leftovers() const {
     amulet::detail::Pe& pe = amulet::detail::this_pe();
@@ -100,6 +118,9 @@ TEST_CASE("a stream's state ends with either object") {
     co_await quiescence();
     CHECK(co_await scribes.reduce<&Scribe::streams>(op::sum) == 0);
     CHECK(co_await auditors.reduce<&Auditor::leftovers>(op::sum) == 0);
+    Promise<Ints> heard;
+    spawn<Pair>(spawn<Pair>(heard.callback()));
+    CHECK(co_await heard.future() == count_to(6));
     co_await ordered[1].call<&Scribe::read>();
     co_await scribes.destroy();
     CHECK(co_await error_awaiting(ordered[2].call<&Scribe::read>()) ==

@@ -82,6 +82,14 @@ struct Delegate : Branch<Delegate> {
   std::uint64_t received() const { return amulet::detail::this_pe().outbox.traffic().received; }
 };
 
+struct Founder : NodeBranch<Founder> {
+  Founder() : count(allreduce(Tag{}, op::sum, 1)) {}
+  Task<int> counted() { co_return co_await count; }
+  Task<int> among(Section<Founder> team) const { co_return co_await team.scan(Tag{}, op::sum, 1); }
+
+  Future<int> count;
+};
+
 struct Word : Element<Word, std::string> {
   Task<std::string> words_before(Section<Word> team) const {
     co_return co_await team.scan(Tag{}, op::concat, my_index());
@@ -107,6 +115,16 @@ TEST_CASE("many tagged allreduces are open at once, and a tag may be used again"
       CHECK(co_await voters.reduce<&Voter::vote_on_many>(op::logical_and, 5, members));
       co_await voters.destroy();
     }
+  });
+}
+
+TEST_CASE("branches of a node group join too, even from their constructors") {
+  everywhere([]() -> Task<> {
+    const int processes = topology().num_processes();
+    const auto founders = NodeGroup<Founder>::create();
+    CHECK(co_await founders.gather<&Founder::counted>() == Ints(processes, processes));
+    const auto all = founders.section(count_to(processes));
+    CHECK(co_await all.gather<&Founder::among>(all) == count_to(processes));
   });
 }
 
