@@ -51,17 +51,17 @@ struct Lane {
     if (!bytes.empty()) std::memcpy(out, bytes.data(), bytes.size());
   }
 
-  /// Publishes the record at the cursor, which ends at `next`. Another thread may read it from now
+  /// Publishes the record from `start`, the cursor, to `next`. Another thread may read it from now
   /// on, and finds a zero word after it.
-  [[gnu::always_inline]] void commit(std::uint64_t word, std::byte* next) {
-    std::byte* start = std::exchange(cursor, next);
+  [[gnu::always_inline]] void commit(std::byte* start, std::uint64_t word, std::byte* next) {
+    cursor = next;
     record::word_at(next).store(0, std::memory_order_relaxed);
     record::word_at(start).store(word, std::memory_order_release);
     prefetch_for_writing(next + kPrefetchBytes);
   }
 
   [[gnu::always_inline]] void commit(std::uint64_t word) {
-    commit(word, cursor + record::padded(record::size_of(word)));
+    commit(cursor, word, cursor + record::padded(record::size_of(word)));
   }
 };
 
@@ -78,13 +78,27 @@ struct RecentLanes {
 struct Opening {
   explicit operator bool() const { return lane != nullptr; }
 
-  /// `word` is the lane's `open_word`.
-  [[gnu::always_inline]] void commit(std::uint64_t word, std::size_t body_size) const {
-    lane->commit(word, body + record::padded(body_size));
-  }
-
   Lane* lane = nullptr;  ///< Null if the message cannot be written in place.
   std::byte* body = nullptr;
+};
+
+/// An Opening with all that its commit needs. An inline send knows these values, and reading them
+/// back from the lane would wait for the stores before.
+struct OpenRecord : Opening {
+  [[gnu::always_inline]] OpenRecord(const Opening& opening) : Opening(opening) {
+    if (lane == nullptr) return;
+    start = lane->cursor;
+    word = lane->open_word;
+  }
+  OpenRecord(const Opening& opening, std::byte* start, std::uint64_t word)
+      : Opening(opening), start(start), word(word) {}
+
+  [[gnu::always_inline]] void commit(std::size_t body_size) const {
+    lane->commit(start, word, body + record::padded(body_size));
+  }
+
+  std::byte* start = nullptr;
+  std::uint64_t word = 0;
 };
 
 }  // namespace amulet::detail

@@ -273,9 +273,22 @@ void end_packing() noexcept;
 void give_away(OwnedBody body, const std::function<void(const Body&)>& send);
 
 template <class Destination, class... Staged>
-[[gnu::noinline]] void emit_apart(const Destination& destination, Staged&... staged) {
+[[gnu::noinline]] void emit_apart(const Destination& destination, Staged&&... staged) {
   const bool in_process = destination.prepare_to_send();
   give_away(pack_apart(in_process, staged...), [&](const Body& body) { destination.send(body); });
+}
+
+/// Keeps the address of a caller's variable from escaping. It would then live in memory, and each
+/// turn of a sending loop would wait to load it until the last send had found its lane.
+template <class Staged>
+[[gnu::always_inline]] inline decltype(auto) copy_if_small(Staged& staged) {
+  constexpr std::size_t kSmall = 32;
+  if constexpr (sizeof(Staged) <= kSmall && std::is_trivially_copy_constructible_v<Staged> &&
+                is_flat<std::remove_const_t<Staged>>) {
+    return std::remove_const_t<Staged>(staged);
+  } else {
+    return staged;
+  }
 }
 
 /// Sends a message whose body is `staged`. A destination has three functions:
@@ -286,14 +299,13 @@ template <class Destination, class... Staged>
 template <class Destination, class... Staged>
 [[gnu::always_inline]] inline void emit(const Destination& destination, Staged&&... staged) {
   const std::size_t size = body_size(staged...);
-  const Opening opening = destination.open(size);
+  const OpenRecord opening = destination.open(size);
   if (!opening) [[unlikely]] {
-    return emit_apart(Destination(destination), staged...);
+    return emit_apart(Destination(destination), copy_if_small(staged)...);
   }
   constexpr bool kMayRunPups = !((std::is_base_of_v<Run, std::remove_cvref_t<Staged>> ||
                                   is_flat<std::remove_cvref_t<Staged>>) &&
                                  ...);
-  const std::uint64_t word = opening.lane->open_word;  // Now, while it may be in a register.
   if constexpr (kMayRunPups) begin_packing();
   try {
     write_body(opening.lane, opening.body, size, staged...);
@@ -301,7 +313,7 @@ template <class Destination, class... Staged>
     abandon_message();
     throw;
   }
-  opening.commit(word, size);
+  opening.commit(size);
   if constexpr (kMayRunPups) end_packing();
 }
 

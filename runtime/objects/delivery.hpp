@@ -74,7 +74,7 @@ Opening open_attended(Sender* sender, const Address& address, HandlerId method, 
 /// A destination for `emit`.
 struct MethodCall {
   /// Where the map has a formula, this is all of `open_unattended` that a send needs.
-  [[gnu::always_inline]] Opening open(std::size_t size) const {
+  [[gnu::always_inline]] OpenRecord open(std::size_t size) const {
     Sender* sender = current_sender;
     if (sender == nullptr || sender->attention() != 0) [[unlikely]] {
       return open_attended(sender, address, method.id, size);
@@ -82,7 +82,7 @@ struct MethodCall {
     if (!is_short(address)) return open_unattended<true>(*sender, address, method.id, size);
     if (const Opening opening = try_open_by_formula<0>(*sender, address, method.id, size))
         [[likely]] {
-      return opening;
+      return {opening, opening.body - record::kHeaderBytes, opening.lane->open_word};
     }
     return open_unattended<false>(*sender, address, method.id, size);
   }
@@ -114,10 +114,11 @@ template <class Result, class... Staged>
 [[gnu::always_inline]] inline Future<Result> emit_call(const MethodCall& call, const char* verb,
                                                        const Handler* named, Staged&&... staged) {
   Expectation<Result> expected = expect<Result>(verb, named);
+  const Reply reply = expected.reply;  // It is passed on in copies, so that it stays in registers.
   try {
-    emit(call, expected.reply, staged...);
+    emit(call, Reply(reply), staged...);
   } catch (...) {
-    forget_reply(expected.reply);
+    forget_reply(Reply(reply));
     throw;
   }
   return std::move(expected.future);

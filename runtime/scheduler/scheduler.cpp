@@ -23,6 +23,17 @@ constexpr std::uint32_t kStepsBeforeLazyWork = 256;
 /// which pushes back on whoever sends to it.
 constexpr std::uint64_t kMostReceivedBytes = std::uint64_t{16} << 20;
 
+[[gnu::always_inline]] inline void resume_as_method(Scheduler& scheduler, Activity& activity) {
+  scheduler.enter(activity.context().actor, *activity.context().method);
+  scheduler.activities.resume(activity);
+  scheduler.leave();
+}
+
+[[gnu::noinline]] void resume_in_scope(Scheduler& scheduler, Scopes& scopes, Activity& activity) {
+  const InScope in_scope(scopes, activity.scope());
+  resume_as_method(scheduler, activity);
+}
+
 void resume_requeued(Pe& pe, const Message& message) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   pe.scheduler.make_ready(*reinterpret_cast<Activity*>(message.target));
@@ -173,17 +184,8 @@ void Scheduler::run_sequel() {
     Activity& activity = *activities.pop_ready();
     priority_ = activity.priority();
     activities.running = &activity;
-    const auto resume = [&]() __attribute__((always_inline)) {
-      enter(activity.context().actor, *activity.context().method);
-      activities.resume(activity);
-      leave();
-    };
-    if (activity.scope().share() == nullptr) [[likely]] {
-      resume();
-    } else {
-      const InScope in_scope(scopes_, activity.scope());
-      resume();
-    }
+    activity.scope().share() == nullptr ? resume_as_method(*this, activity)
+                                        : resume_in_scope(*this, scopes_, activity);
     activities.running = nullptr;
   }
   has_sequel_ = false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdlib>
 #include <numeric>
 #include <string>
 #include <string_view>
@@ -24,6 +25,13 @@ inline Ints count_to(int count) {
 inline Ints sorted(Ints values) {
   std::ranges::sort(values);
   return values;
+}
+
+/// A folder that does not exist, within the test's own.
+inline std::string scratch_folder() {
+  const char* base = std::getenv("TEST_TMPDIR");
+  REQUIRE_MESSAGE(base != nullptr, "set TEST_TMPDIR to an empty folder");
+  return std::string(base) + "/scratch";
 }
 
 inline int last_pe() { return amulet::num_pes() - 1; }

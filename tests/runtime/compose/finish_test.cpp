@@ -2,7 +2,6 @@
 #include <malloc.h>
 
 #include <amulet/compose.hpp>
-#include <filesystem>
 
 #include "amulet/runtime/scheduler/pe.hpp"
 #include "tests/runtime/api/checks.hpp"
@@ -300,7 +299,7 @@ TEST_SUITE("alone") {
 
   TEST_CASE("a checkpoint inside a scope is an error that names the scope") {
     succeed(simulated(2, 0), []() -> Task<> {
-      const std::string folder = std::filesystem::temp_directory_path() / "never_written";
+      const std::string folder = scratch_folder();
       const int state = 0;
       CHECK(co_await error_awaiting(finish([&] { return checkpoint(folder, state); })) ==
             Has("cannot checkpoint", "finish (scope 0.1"));

@@ -1,6 +1,5 @@
 // Tagged allreduce, scan, gather and the sections' own collectives.
 #include <amulet/compose.hpp>
-#include <filesystem>
 #include <limits>
 
 #include "amulet/runtime/scheduler/pe.hpp"
@@ -275,7 +274,7 @@ TEST_SUITE("alone") {
     succeed(simulated(3, 0), []() -> Task<> {
       const auto voters = Voters::create(3);
       voters[2].send<&Voter::join>(6);
-      const std::string folder = std::filesystem::temp_directory_path() / "never_written";
+      const std::string folder = scratch_folder();
       CHECK(co_await error_awaiting(checkpoint(folder, voters)) ==
             Has("allreduce(Tag{6}) of ", "is open, and cannot be saved"));
     });

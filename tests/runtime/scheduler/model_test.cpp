@@ -100,7 +100,7 @@ class Link {
     sizes_.push_back(size_);
     ++committed_;
     const auto opening = std::exchange(open_, {});
-    opening.commit(opening.lane->open_word, size_);
+    OpenRecord(opening).commit(size_);
   }
 
   void writer_step() {
