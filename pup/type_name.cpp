@@ -30,4 +30,10 @@ std::string demangle(const char* mangled) {
   return name;
 }
 
+bool is_file_local(const std::type_info& type) {
+  // How an anonymous namespace and clang's unnamed types are mangled.
+  const std::string_view name = type.name();
+  return name.find("12_GLOBAL__N_1") != name.npos || name.find("$_") != name.npos;
+}
+
 }  // namespace amulet::detail

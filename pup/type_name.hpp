@@ -10,6 +10,9 @@ namespace amulet::detail {
 /// What is not a mangled name comes back unchanged.
 std::string demangle(const char* mangled);
 
+/// Whether the type names something that has no linkage, and so is another in each source file.
+bool is_file_local(const std::type_info& type);
+
 template <class T>
 std::string type_name() {
   return demangle(typeid(T).name());

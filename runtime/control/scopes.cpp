@@ -207,7 +207,7 @@ void Scopes::run_for(const Tickets& tickets, const std::function<void()>& work) 
   const auto is_same_scope = [&](const auto& entry) { return entry.first.scope == last.scope; };
   const bool is_one_scope = std::ranges::all_of(tickets.entries(), is_same_scope);
   if (is_one_scope) {
-    for (const auto& [ticket, count] : tickets.entries()) redeem(ticket, count);
+    redeem(tickets);
   } else {
     Home& joint = add_home();
     joint.parents = tickets;

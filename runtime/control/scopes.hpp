@@ -89,6 +89,10 @@ class Scopes {
     recent_->redeemed += count;
     return *recent_;
   }
+  /// For work that will not be done.
+  void redeem(const Tickets& tickets) {
+    for (const auto& [ticket, count] : tickets.entries()) redeem(ticket, count);
+  }
   /// Redeems `ticket` for `count` of the next generation, which may be in use already.
   void split(const Ticket& ticket, std::uint64_t count);
   /// The share of the code that is running, or null.

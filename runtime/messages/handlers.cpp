@@ -48,18 +48,13 @@ const Handler* find_handler(std::uint64_t key) {
   return found != handlers.end() && (*found)->key == key ? *found : nullptr;
 }
 
-/// Whether the identity names something of the user's that has no linkage, and so is another thing
-/// in each source file.
-bool is_file_local(const Handler& handler) {
-  // How an anonymous namespace and clang's unnamed types are mangled.
-  const std::string_view name = handler.identity->name();
-  const auto has = [&](std::string_view mark) { return name.find(mark) != name.npos; };
-  return !handler.is_runtimes && (has("12_GLOBAL__N_1") || has("$_"));
+bool is_users_local(const Handler& handler) {
+  return !handler.is_runtimes && is_file_local(*handler.identity);
 }
 
 /// Throws unless two handlers of one identity are copies of each other in two libraries.
 void expect_copies(const RegisteredHandler& a, const RegisteredHandler& b) {
-  if (a.library == b.library || is_file_local(a)) {
+  if (a.library == b.library || is_users_local(a)) {
     throw Error(fmt::format(
         "two source files each define {} in an anonymous namespace, and messages cannot tell "
         "them apart; rename one",
@@ -123,7 +118,7 @@ RegisteredHandler::RegisteredHandler(const Handler& description, const void* lib
   handler_registry.changed = true;
   if (handler_registry.numberings == 0) return;
   const Handler* known = find_handler(key);
-  if (known != nullptr && !is_file_local(*this) && known->class_size == class_size) {
+  if (known != nullptr && !is_users_local(*this) && known->class_size == class_size) {
     id = known->id;
   } else {
     key = kLateHandler.key;

@@ -59,14 +59,6 @@ template <std::uint64_t Flags>
   }
 }
 
-template <std::uint64_t Flags>
-[[gnu::noinline]] Opening open_as(Sender& sender, const Address& address, HandlerId method,
-                                  std::size_t size) {
-  const Opening opening = try_open<Flags>(static_cast<Outbox&>(sender), address, method, size);
-  if (opening) return opening;
-  return open_slowly(address, method, size);
-}
-
 [[gnu::noinline]] Opening open_short_in_scope(Sender& sender, const Address& address,
                                               HandlerId method, std::size_t size) {
   if (const auto opening = try_open_by_formula<record::kScoped>(sender, address, method, size)) {
@@ -152,17 +144,16 @@ struct Destroy {
 
 }  // namespace
 
-template <bool Long>
-Opening open_unattended(Sender& sender, const Address& address, HandlerId method,
-                        std::size_t size) {
-  constexpr std::uint64_t kFlags = Long ? record::kLong : 0;
-  const Opening opening = try_open<kFlags>(static_cast<Outbox&>(sender), address, method, size);
+template <std::uint64_t Flags>
+[[gnu::noinline]] Opening open_as(Sender& sender, const Address& address, HandlerId method,
+                                  std::size_t size) {
+  const Opening opening = try_open<Flags>(static_cast<Outbox&>(sender), address, method, size);
   if (opening) return opening;
   return open_slowly(address, method, size);
 }
 
-template Opening open_unattended<false>(Sender&, const Address&, HandlerId, std::size_t);
-template Opening open_unattended<true>(Sender&, const Address&, HandlerId, std::size_t);
+template Opening open_as<0>(Sender&, const Address&, HandlerId, std::size_t);
+template Opening open_as<record::kLong>(Sender&, const Address&, HandlerId, std::size_t);
 
 Opening open_attended(Sender* sender, const Address& address, HandlerId method, std::size_t size) {
   using record::kLong, record::kScoped;

@@ -66,25 +66,25 @@ template <std::uint64_t Flags>
 
 /// These start a message to an object in its lane. They fail if the message is too large, has a
 /// strategy, or must wait for its collection. Each is a function of its own so that it saves only
-/// the registers that it needs.
-template <bool Long>
-Opening open_unattended(Sender& sender, const Address& address, HandlerId method, std::size_t size);
+/// the registers that it needs. `Flags` are those of the record; `open_as` ignores `attention`.
+template <std::uint64_t Flags>
+Opening open_as(Sender& sender, const Address& address, HandlerId method, std::size_t size);
 Opening open_attended(Sender* sender, const Address& address, HandlerId method, std::size_t size);
 
 /// A destination for `emit`.
 struct MethodCall {
-  /// Where the map has a formula, this is all of `open_unattended` that a send needs.
+  /// Where the map has a formula, this is all of `open_as` that a send needs.
   [[gnu::always_inline]] OpenRecord open(std::size_t size) const {
     Sender* sender = current_sender;
     if (sender == nullptr || sender->attention() != 0) [[unlikely]] {
       return open_attended(sender, address, method.id, size);
     }
-    if (!is_short(address)) return open_unattended<true>(*sender, address, method.id, size);
+    if (!is_short(address)) return open_as<record::kLong>(*sender, address, method.id, size);
     if (const Opening opening = try_open_by_formula<0>(*sender, address, method.id, size))
         [[likely]] {
       return {opening, opening.body - record::kHeaderBytes, opening.lane->open_word};
     }
-    return open_unattended<false>(*sender, address, method.id, size);
+    return open_as<0>(*sender, address, method.id, size);
   }
   bool prepare_to_send() const;
   void send(const Body& body) const;
