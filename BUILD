@@ -2,7 +2,7 @@ load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 
 package(default_visibility = ["//visibility:public"])
 
-# <amulet/amulet.hpp> and <amulet/compose.hpp>
+# <amulet/amulet.hpp>, and the other headers that need no further library.
 cc_library(
     name = "amulet",
     hdrs = ["amulet.hpp"],
@@ -10,16 +10,16 @@ cc_library(
     deps = [
         "//comlib",
         "//runtime/api",
-        "//runtime/api:compose_header",
+        "//runtime/api:optional_headers",
     ],
 )
 
-# <amulet/mpi.hpp>, for a program that calls MPI itself.
+# <amulet/mpi.hpp> and <amulet/with_mpi.hpp>, for a program that calls MPI itself.
 cc_library(
     name = "mpi",
     deps = [
         ":amulet",
-        "//runtime/api:mpi_header",
+        "//runtime/api:mpi_headers",
     ],
 )
 

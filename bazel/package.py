@@ -16,7 +16,8 @@ VERSION = re.findall(r'version = "(.+)"', (ROOT / "MODULE.bazel").read_text())[0
 # The headers that users name, and the files that they are.
 ENTRY_HEADERS = {
     "amulet.hpp": "amulet.hpp",
-    **{name: f"runtime/api/{name}" for name in ("compose.hpp", "eigen.hpp", "mpi.hpp")},
+    **{name: f"runtime/api/{name}" for name in (
+        "compose.hpp", "eigen.hpp", "external.hpp", "mpi.hpp", "process.hpp", "with_mpi.hpp")},
 }
 SHARED_LIBRARY = "//:libamulet.so"
 TEMPLATES = {

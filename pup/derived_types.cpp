@@ -45,7 +45,8 @@ void register_derived_type(DerivedType type) {
   const std::string_view mangled = type.type->name();
   const auto [first, end] = all.by_name.equal_range(type.name);
   const auto is_same = [&](const auto& known) { return known.second.type->name() == mangled; };
-  if (is_file_local(*type.type) || std::none_of(first, end, is_same)) all.by_name.emplace(type.name, type);
+  if (is_file_local(*type.type) || std::none_of(first, end, is_same))
+    all.by_name.emplace(type.name, type);
 }
 
 // Each thread remembers what it has found, so that PEs do not meet at the lock.

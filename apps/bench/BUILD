@@ -9,11 +9,28 @@ BENCH_SRCS, BENCH_SOURCES = joined_sources("bench", [
     "main.cpp",
     "message_workloads.cpp",
     "object_workloads.cpp",
+    "process_workloads.cpp",
 ])
+
+WITH_THREAD_BENCH = [
+    "loop_work.hpp",
+    "wake_timer.hpp",
+]
+
+amulet_binary(
+    name = "thread_bench",
+    srcs = WITH_THREAD_BENCH + ["thread_bench.cpp"],
+    copts = ["-fopenmp"],
+    linkopts = [
+        "-fopenmp",
+        "-lfmt",
+        "-ltbb",
+    ],
+)
 
 amulet_binary(
     name = "bench",
-    srcs = BENCH_SRCS + ["workload.hpp"],
+    srcs = BENCH_SRCS + WITH_THREAD_BENCH + ["workload.hpp"],
     deps = BENCH_SOURCES + ["//:amulet"],
 )
 

@@ -16,8 +16,12 @@ from rows import COSTS, ROWS, Row
 BUILT = (Path(__file__).resolve().parents[2] / "bazel-bin/apps").resolve()
 # Other ways to write a workload in Charm++.
 IDIOMS = {"tram": "Charm++ TRAM", "zerocopy": "Charm++ zero-copy", "lifo": "Charm++ LIFO"}
+THREAD_RIVALS = {"openmp": "OpenMP", "tbb": "oneTBB", "condition": "A condition variable"}
 NAMES = {"charm": "Charm++", "ygm": "YGM", "mpi": "MPI", "baseline": "Baseline",
-         "untagged": "Amulet, untagged", **IDIOMS}
+         "untagged": "Amulet, untagged", "plain": "A plain loop", "one": "Amulet, on one PE",
+         **IDIOMS, **THREAD_RIVALS}
+# The options of the apps that are workloads, in the order of a row's numbers.
+APPS = {"heat": ("size", "tiles", "steps"), "nbody": ("particles", "steps")}
 EVERY_JOB = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -36,15 +40,17 @@ def command_of(program: str, row: Row, peers: argparse.Namespace) -> list[str] |
     words: list[str | Path | None]
     if program == "baseline":
         words = [peers.baseline if name in peers.baseline_workloads else None, name, *numbers]
-    elif name == "heat":
-        options = [f"--{key}={value}" for key, value in zip(("size", "tiles", "steps"), numbers)]
-        words = [BUILT / "heat/heat", *options]
+    elif program in THREAD_RIVALS:
+        return [str(BUILT / "bench/thread_bench"), program, *filter(str.isdigit, numbers)]
+    elif name in APPS:
+        options = [f"--{key}={value}" for key, value in zip(APPS[name], numbers)]
+        words = [BUILT / name / name, *options]
         if program == "mpi":
             words = [BUILT / "bench/mpi_heat", numbers[0], numbers[2]]
     elif program == "charm" or program in IDIOMS:
         workload = name if program == "charm" else f"{name}-{program}"
         words = [peers.charm_threads if threads else peers.charm, workload, *numbers]
-    elif program == "untagged":
+    elif program in ("untagged", "plain"):
         words = [BUILT / "bench/bench", name, program, *numbers[1:]]
     elif program == "ygm":
         words = [peers.ygm, *numbers]
@@ -55,10 +61,11 @@ def command_of(program: str, row: Row, peers: argparse.Namespace) -> list[str] |
     command = [str(word) for word in words]
     if program in ("amulet", "baseline") and row.mode == "tcp":
         command += ["+transport", "mpi"]
+    pes = 1 if program == "one" else row.pes
     if threads:
-        return [*command, f"+p{row.pes}"]
+        return [*command, f"+p{pes}"]
     crowding = ["--oversubscribe", "--bind-to", "none"] if row.mode == "crowded" else []
-    return ["mpirun", "-n", str(row.pes), *crowding, *command]
+    return ["mpirun", "-n", str(pes), *crowding, *command]
 
 
 def measure(command: list[str], row: Row) -> float:
@@ -140,7 +147,8 @@ def instructions(program: Path, arguments: str, messages: int) -> int:
     how, *flags = arguments.split()
     if not any(re.fullmatch(r"\+p\d+", flag) for flag in flags):
         flags.append("+p1")
-    command = ["valgrind", "--tool=callgrind", str(program), "costs", how, str(messages), *flags]
+    workload = [how] if how == "hits" else ["costs", how]
+    command = ["valgrind", "--tool=callgrind", str(program), *workload, str(messages), *flags]
     with tempfile.TemporaryDirectory() as scratch:
         result = subprocess.run(command, cwd=scratch, text=True, capture_output=True, timeout=600)
     count = re.search(r"Collected : (\d+)", result.stderr)
@@ -162,7 +170,8 @@ def costs(peers: argparse.Namespace) -> None:
     print(f"| `costs` | {' | '.join(programs)} | Target |")
     print("|---" * (len(programs) + 2) + "|")
     for arguments, target in COSTS.items():
-        counts = [instructions_each(program, arguments) for program in programs.values()]
+        counts = [instructions_each(program, arguments) for program in programs.values()
+                  if arguments != "hits" or "hits" in workloads_of(program)]
         verdict = "" if target is None else f"{target}" + (", missed" if counts[0] > target else "")
         cells = " | ".join(f"{count:,}" for count in counts)
         print(f"| `{arguments}` | {cells} | {verdict} |", flush=True)

@@ -32,6 +32,9 @@ constexpr std::array kWorkloads{
     Workload{"migrate", "ELEMENTS MOVES bytes", bench::migrate},
     Workload{"create", "ELEMENTS", bench::create},
     Workload{"fib", "N", bench::fib},
+    Workload{"loop", "idle|busy|plain ITEMS ROUNDS", bench::loop},
+    Workload{"wake", "ROUNDS", bench::wake},
+    Workload{"hits", "GETS", bench::hits},
 };
 
 int usage(std::string_view problem) {

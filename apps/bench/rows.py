@@ -64,9 +64,15 @@ ROWS = [
     *halo("reduce 8 64 150", 3.5, 8),
     *halo("all 8 64 150", 3, 6),
     *halo("dense 8 2048 40", 2, 2),
+    Row("threads", "loop idle 1000 5000", {"openmp": 1, "tbb": 1}),
+    Row("threads", "loop busy 1000 5000", {"plain": 1 / 1.03}),
+    Row("threads", "wake 100", {"condition": 1 / 2}, pes=1),
+    Row("threads", "hits 100000000", {"one": None}),
+    Row("processes", "nbody 100000 3", {"one": 1.7}),
 ]
 
 # The arguments of `costs`, and the most instructions that a message should take; None to only show.
+# `hits` is a workload of its own, and counts a hit in a Cache in place of a message.
 COSTS: dict[str, int | None] = {
     "plain": 180,
     "plain +balance-every 1000": 230,
@@ -76,6 +82,7 @@ COSTS: dict[str, int | None] = {
     "priority": 400,
     "priorities": 500,
     "call": 500,
+    "hits": 60,
     "streaming": None,
     "each_to_many": None,
     "plain +p4 +simulate 1": None,

@@ -27,6 +27,8 @@ enum class SendKind : std::uint8_t {
   scoped
 };
 enum class Matching : std::uint8_t { untagged, tagged };
+/// What the other PEs do during a loop. With `plain` they are busy, and the loop is not shared.
+enum class Company : std::uint8_t { idle, busy, plain };
 
 amulet::Task<> ring(Numbers numbers);
 amulet::Task<> pingpong(Numbers numbers);
@@ -40,6 +42,9 @@ amulet::Task<> broadcast(Numbers numbers);
 amulet::Task<> migrate(Numbers numbers);
 amulet::Task<> create(Numbers numbers);
 amulet::Task<> fib(Numbers numbers);
+amulet::Task<> loop(Numbers numbers);
+amulet::Task<> wake(Numbers numbers);
+amulet::Task<> hits(Numbers numbers);
 
 class Stopwatch {
  public:

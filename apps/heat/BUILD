@@ -12,6 +12,8 @@ cc_library(
 amulet_binary(
     name = "heat",
     srcs = [
+        "hdf5_file.cpp",
+        "hdf5_file.hpp",
         "heat.cpp",
         "picture.hpp",
     ],
@@ -19,7 +21,8 @@ amulet_binary(
     linkopts = ["-lstb"],
     deps = [
         ":patch",
-        "//:amulet",
+        "//:mpi",
         "//apps/common",
+        "@hdf5",
     ],
 )

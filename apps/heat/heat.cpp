@@ -1,16 +1,33 @@
 // Heat flow across a square plate, cut into tiles that trade their edges at each step.
 #include <algorithm>
-#include <amulet/amulet.hpp>
+#include <amulet/process.hpp>
+#include <amulet/with_mpi.hpp>
 #include <cerrno>
 #include <chrono>
+#include <mutex>
 #include <system_error>
 
 #include "apps/common/command_line.hpp"
+#include "apps/heat/hdf5_file.hpp"
 #include "apps/heat/patch.hpp"
 #include "apps/heat/picture.hpp"
 
 namespace heat {
 namespace {
+
+/// What a process's tiles have handed in to be written.
+struct Tray {
+  std::mutex mutex;
+  std::vector<Rectangle> rectangles;
+};
+
+struct Scribe : amulet::NodeBranch<Scribe> {
+  /// Gives the reason for a failure, or nothing.
+  amulet::Task<std::string> write(amulet::PerProcess<Tray> tray, std::string path, int size) const {
+    co_return co_await amulet::with_mpi(
+        [&](MPI_Comm processes) { return write_hdf5(processes, path, size, tray->rectangles); });
+  }
+};
 
 class Tile : public amulet::Element<Tile, amulet::Index<2>> {
  public:
@@ -36,6 +53,11 @@ class Tile : public amulet::Element<Tile, amulet::Index<2>> {
   double error(std::int64_t steps) const { return patch_.error(steps); }
   std::uint64_t checksum() const { return patch_.checksum(); }
   std::vector<Piece> draw(int size) const { return {piece_of(patch_, size)}; }
+  void hand_in(const amulet::PerProcess<Tray>& tray) const {
+    Rectangle copy(patch_);
+    const std::lock_guard lock(tray->mutex);
+    tray->rectangles.push_back(std::move(copy));
+  }
 
   void pup(auto& p) { p | patch_; }
 
@@ -70,6 +92,7 @@ struct Run {
 
 struct Outputs {
   std::string png;
+  std::string hdf5;
   std::string checkpoint;
   std::int64_t every = 1000;
 };
@@ -82,6 +105,7 @@ std::optional<int> read_arguments(const amulet::Arguments& args, Run& run, Outpu
   line.number("tiles", "T", run.tiles, "tiles along a side; more than N means N", 1);
   line.number("steps", "S", run.steps, "time steps", 0);
   line.text("png", "FILE", outputs.png, "draw the final temperatures");
+  line.text("hdf5", "FILE", outputs.hdf5, "write them as one HDF5 dataset");
   line.text("checkpoint", "DIR", outputs.checkpoint, "save the run there; +restart DIR resumes it");
   line.number("every", "STEPS", outputs.every, "steps between checkpoints", 1);
   if (const auto exit_code = line.parse(args)) return exit_code;
@@ -116,18 +140,35 @@ amulet::Task<> advance(Run& run, const Outputs& outputs) {
   }
 }
 
-amulet::Task<int> report(const Run& run, const std::string& png) {
+/// Gives the reason for a failure, or nothing.
+amulet::Task<std::string> save_as_hdf5(const Run& run, const std::string& path) try {
+  const auto tray = co_await amulet::per_process<Tray>();
+  co_await run.plate.call<&Tile::hand_in>(tray);
+  co_return co_await amulet::NodeGroup<Scribe>::create().reduce<&Scribe::write>(
+      amulet::op::max, tray, path, run.size);
+} catch (const amulet::Error& error) {
+  co_return error.what();
+}
+
+int fail_to_write(const std::string& path, const std::string& cause) {
+  fmt::print(stderr, "heat: cannot write {}: {}\n", path, cause);
+  return 1;
+}
+
+amulet::Task<int> report(const Run& run, const Outputs& outputs) {
   const double error = co_await run.plate.reduce<&Tile::error>(amulet::op::max, run.step);
   const double bound = error_bound(run.size, run.step);
   amulet::print("error {:.3e} (the scheme allows {:.3e})\n", error, bound);
   amulet::print("checksum {}\n", co_await run.plate.reduce<&Tile::checksum>(amulet::op::sum));
-  if (!png.empty()) {
+  if (!outputs.png.empty()) {
     const auto pieces = co_await run.plate.reduce<&Tile::draw>(amulet::op::concat, run.size);
-    if (!write_png(png, pieces, run.size)) {
-      const std::string cause = std::generic_category().message(errno);
-      fmt::print(stderr, "heat: cannot write {}: {}\n", png, cause);
-      co_return 1;
+    if (!write_png(outputs.png, pieces, run.size)) {
+      co_return fail_to_write(outputs.png, std::generic_category().message(errno));
     }
+  }
+  if (!outputs.hdf5.empty()) {
+    const std::string failure = co_await save_as_hdf5(run, outputs.hdf5);
+    if (!failure.empty()) co_return fail_to_write(outputs.hdf5, failure);
   }
   if (error <= bound) co_return 0;
   fmt::print(stderr, "heat: the result is too far from the analytic solution\n");
@@ -151,7 +192,7 @@ amulet::Task<int> solve(amulet::Arguments args) {
   co_await advance(run, outputs);
   const std::chrono::duration<double> elapsed = amulet::now() - start;
   amulet::print("seconds {:.3f}\n", elapsed.count());
-  co_return co_await report(run, outputs.png);
+  co_return co_await report(run, outputs);
 }
 
 }  // namespace

@@ -74,8 +74,7 @@ void Rounds::receive(int from, Bytes packed) {
     case Note::Kind::source_ended:
       // News of a source's death can overtake its last call, and that round may have gone without
       // it.
-      if (note.number < ended_ && !is_live(note.source))
-        return pe_.scopes.redeem(note.tickets);
+      if (note.number < ended_ && !is_live(note.source)) return pe_.scopes.redeem(note.tickets);
       count_end(note.source, note.tickets);
       return advance();
     case Note::Kind::ended: {

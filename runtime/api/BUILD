@@ -6,7 +6,10 @@ amulet_layer(
     exclude = [
         "compose.hpp",
         "eigen.hpp",
+        "external.hpp",
         "mpi.hpp",
+        "process.hpp",
+        "with_mpi.hpp",
     ],
     visibility = [
         "//:__pkg__",
@@ -17,21 +20,29 @@ amulet_layer(
         "//runtime/balance",
         "//runtime/checkpoint",
         "//runtime/collectives",
+        "//runtime/process",
         "//runtime/trace",
     ],
 )
 
 cc_library(
-    name = "mpi_header",
-    hdrs = ["mpi.hpp"],
+    name = "mpi_headers",
+    hdrs = [
+        "mpi.hpp",
+        "with_mpi.hpp",
+    ],
     include_prefix = "amulet",
     visibility = ["//:__pkg__"],
     deps = ["@mpi"],
 )
 
 cc_library(
-    name = "compose_header",
-    hdrs = ["compose.hpp"],
+    name = "optional_headers",
+    hdrs = [
+        "compose.hpp",
+        "external.hpp",
+        "process.hpp",
+    ],
     include_prefix = "amulet",
     visibility = ["//:__pkg__"],
 )

@@ -40,10 +40,13 @@ Job::Job(Settings settings)
   for (const auto& extension : settings_.extensions) extension->prepare(*machine_);
   const UsedIds used = UsedIds::agree(*machine_);
   const PeSerials serials(machine_->first_pe(), machine_->local_pes());
+  helpers_.emplace(topology.pes_per_process(), machine_->spare_cpus());
+  if (machine_->bells().size() > 1) loops_.emplace(machine_->first_pe(), machine_->bells());
   for (int i = 0; i < machine_->local_pes(); ++i) {
     const int rank = machine_->first_pe() + i;
     if (i % topology.pes_per_process() == 0) {
-      processes_.push_back({topology, settings_.scheduler, simulated, serials, watchdog_});
+      processes_.push_back({topology, settings_.scheduler, simulated, serials, watchdog_,
+                            &machine_->mpi(), &*helpers_, loops_ ? &*loops_ : nullptr});
     }
     equip(*pes_.emplace_back(
               std::make_unique<Pe>(rank, processes_.back(), machine_->transport(rank))),
@@ -52,6 +55,7 @@ Job::Job(Settings settings)
 }
 
 Job::~Job() {
+  if (helpers_) helpers_->stop();
   // A process's first PE holds what the others share.
   while (!pes_.empty()) pes_.pop_back();
 }
@@ -78,9 +82,20 @@ std::optional<Outcome> Job::run(Start where, const std::function<void()>& start)
   const Visiting visiting(pes_.front().get());
   const SignalStack signal_stack;
   machine_->run(workers);
+  const std::optional<Outcome>& outcome = pes_.front()->service<Shutdown>().outcome();
+  if (outcome) end_offloads(*outcome);
   printed_error_ = watchdog_.stop();
   for (const std::unique_ptr<Pe>& pe : pes_) UsedIds::note(*pe);
-  return pes_.front()->service<Shutdown>().outcome();
+  return outcome;
+}
+
+/// After an error the processes wait for each other here, where a watchdog still runs.
+void Job::end_offloads(const Outcome& outcome) {
+  watchdog_.await_offloads();
+  helpers_->stop();
+  if (outcome.error.empty()) return;
+  machine_->gather({});
+  machine_->broadcast({});
 }
 
 Outcome Job::finish(Outcome outcome) {

@@ -11,6 +11,8 @@
 #include "amulet/runtime/api/used_ids.hpp"
 #include "amulet/runtime/control/crash.hpp"
 #include "amulet/runtime/control/shutdown.hpp"
+#include "amulet/runtime/process/helper_threads.hpp"
+#include "amulet/runtime/process/loop_sharing.hpp"
 
 namespace amulet::detail {
 
@@ -39,6 +41,7 @@ class Job {
 
  private:
   void equip(Pe& pe, const UsedIds& used) const;
+  void end_offloads(const Outcome& outcome);
 
   HandlerNumbering handlers_;
   CrashReports crash_reports_;  ///< Before MPI starts, which would add handlers of its own.
@@ -46,6 +49,8 @@ class Job {
   Watchdog watchdog_;
   std::string printed_error_;
   std::unique_ptr<Machine> machine_;
+  std::optional<HelperThreads> helpers_;
+  std::optional<LoopSharing> loops_;
   std::deque<Process> processes_;  ///< More than one only when simulated.
   std::vector<std::unique_ptr<Pe>> pes_;
 };

@@ -78,10 +78,10 @@ int run_program(int argc, const char* const* argv, const StartMain& start) try {
 
 void quit(int code) { detail::this_pe().service<detail::Shutdown>().request(code); }
 
-int my_pe() { return detail::this_pe().rank; }
+int my_pe() { return detail::threads_pe().rank; }
 
-int num_pes() { return detail::this_pe().num_pes; }
+int num_pes() { return detail::threads_pe().num_pes; }
 
-const Topology& topology() { return detail::this_pe().topology(); }
+const Topology& topology() { return detail::threads_pe().topology(); }
 
 }  // namespace amulet

@@ -43,6 +43,7 @@ class Meter final : Observer {
 
   void ended(const Context& context, Ticks start, Ticks time) override;
   void method_ended(const Context& context, Ticks start, Ticks time) override;
+  void helped(const Context& context, Ticks time) override { ended(context, 0, time); }
   void addressed(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) override;
 
   void measure_first_run(const Context& context, Ticks time);

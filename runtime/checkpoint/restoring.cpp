@@ -23,9 +23,16 @@ namespace amulet::detail {
 namespace {
 
 /// An object's constructor, pup and hook may use whatever an earlier stage has brought back.
-enum class Stage : std::uint8_t { shared_values, waiting_work, groups, elements, layers };
-constexpr std::array kStages{Stage::shared_values, Stage::waiting_work, Stage::groups,
-                             Stage::elements, Stage::layers};
+enum class Stage : std::uint8_t {
+  shared_values,
+  waiting_work,
+  process_values,
+  groups,
+  elements,
+  layers
+};
+constexpr std::array kStages{Stage::shared_values, Stage::waiting_work, Stage::process_values,
+                             Stage::groups,        Stage::elements,     Stage::layers};
 
 /// A record this small is sent to its new PE, which would have to read a whole block for it.
 constexpr std::uint64_t kLargestSent = 8192;
@@ -138,7 +145,9 @@ class Restoration final : public Service {
   Stage stage_of(const stored::Entry& entry) const {
     if (entry.kind == stored::Entry::layer) return Stage::layers;
     if (entry.kind != stored::Entry::object) return Stage::waiting_work;
-    if (all_.find(entry.collection)->type.replicated) return Stage::shared_values;
+    const ObjectClass& type = all_.find(entry.collection)->type;
+    if (type.replicated) return Stage::shared_values;
+    if (type.process_wide) return Stage::process_values;
     return branches(record_of(entry.collection)).now != 0 ? Stage::groups : Stage::elements;
   }
 

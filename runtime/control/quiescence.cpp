@@ -37,6 +37,9 @@ void announce_task_done() {
 void WaveCounts::merge(const WaveCounts& other) {
   traffic.sent += other.traffic.sent;
   traffic.received += other.traffic.received;
+  outside.offloads += other.outside.offloads;
+  outside.waits += other.outside.waits;
+  outside.mpi_calls += other.outside.mpi_calls;
   sleepers += other.sleepers;
   frames += other.frames;
 }
@@ -59,6 +62,17 @@ void Quiescence::add_waiter(Quiet purpose, const Reply& reply) {
 void Quiescence::count_task_done() {
   ++tasks_done_;
   invariant(tasks_done_ <= pe_.topology().num_processes(), "each process runs one task at a time");
+  resume_waves();
+}
+
+void Quiescence::end_outside(OutsideKind kind) {
+  const InFlight counted(pe_.outbox);  // So that the next wave differs from the last.
+  if (--(outside_.*kind) == 0 && std::exchange(outside_counted_, false)) {
+    post_step<&Quiescence::resume_waves>(pe_, 0, StepMode::ordinary);
+  }
+}
+
+void Quiescence::resume_waves() {
   if (wanted()) begin_wave();
 }
 
@@ -93,7 +107,9 @@ void Quiescence::drain_services() {
 }
 
 WaveCounts Quiescence::count(bool with_frames) {
+  outside_counted_ = outside_.any();
   return {.traffic = pe_.outbox.traffic(),
+          .outside = outside_,
           .sleepers = pe_.scheduler.has_alarms() ? 1U : 0U,
           .frames = with_frames ? program_activities(pe_).size() : 0};
 }
@@ -115,7 +131,7 @@ void Quiescence::conclude(const WaveCounts& counts) {
       if (wanted()) look_again(false);
       return;
     }
-    if (counts.sleepers == 0) {
+    if (counts.sleepers == 0 && !counts.outside.may_end_by_itself()) {
       if (std::exchange(report_prepared_, true)) {
         in_wave_ = true;  // No wave follows the report.
         return report_deadlock(pe_);
@@ -132,7 +148,10 @@ void Quiescence::conclude(const WaveCounts& counts) {
 }
 
 bool Quiescence::serve_waiters(const WaveCounts& counts) {
+  if (counts.outside.holds_off_checkpoint()) return false;
   for (std::vector<Reply>& list : waiters_) {
+    const bool is_programs = &list == &waiters_[static_cast<std::size_t>(Quiet::program)];
+    if (is_programs && counts.outside.any()) return false;
     if (list.empty()) continue;
     for (const Reply& reply : list) reply.deliver({std::as_bytes(std::span(&counts.frames, 1))});
     list.clear();

@@ -25,8 +25,21 @@ Future<std::uint64_t> count_frames_when_quiet(const char* verb);
 /// Tells PE 0 that one process's task has returned. When all have, quiet ends the run.
 void announce_task_done();
 
+/// Work in flight that is no message. Each kind holds off the program's quiet.
+struct OutsideCounts {
+  bool any() const { return *this != OutsideCounts{}; }
+  bool holds_off_checkpoint() const { return offloads + mpi_calls != 0; }
+  bool may_end_by_itself() const { return offloads + waits != 0; }
+  friend bool operator==(const OutsideCounts&, const OutsideCounts&) = default;
+
+  std::uint64_t offloads = 0;
+  std::uint64_t waits = 0;      ///< For a predicate, or for a thread of the user's.
+  std::uint64_t mpi_calls = 0;  ///< Those of `with_mpi` that wait for other processes.
+};
+
 struct WaveCounts {
   Traffic traffic;
+  OutsideCounts outside;
   std::uint64_t sleepers = 0;  ///< PEs with an alarm set.
   std::uint64_t frames = 0;    ///< Counted only while a checkpoint waits.
 
@@ -45,8 +58,13 @@ class Quiescence final : public Service, Deferred {
   void add_waiter(Quiet purpose, const Reply& reply);
   void count_task_done();
 
+  using OutsideKind = std::uint64_t OutsideCounts::*;
+  void begin_outside(OutsideKind kind) { ++(outside_.*kind); }
+  void end_outside(OutsideKind kind);
+
  private:
   void begin_wave();
+  void resume_waves();
   void run() override;
   void drain_services();
   WaveCounts count(bool with_frames);
@@ -55,6 +73,8 @@ class Quiescence final : public Service, Deferred {
   bool wanted() const;
 
   Pe& pe_;
+  OutsideCounts outside_;
+  bool outside_counted_ = false;  ///< A wave has found some, and PE 0 may be resting on that.
 
   // On PE 0 only.
   std::array<std::vector<Reply>, 2> waiters_;  ///< By purpose.

@@ -58,6 +58,11 @@ void Watchdog::answered(int pe) {
   awaited_.erase(pe);
 }
 
+void Watchdog::await_offloads() {
+  const std::scoped_lock lock(mutex_);
+  awaits_offloads_ = true;
+}
+
 std::string Watchdog::stop() {
   {
     const std::scoped_lock lock(mutex_);
@@ -76,11 +81,12 @@ void Watchdog::run() {
   complain(error_);
   printed_ = true;
   if (wake_.wait_until(lock, start + kUntilStuck, is_stopping)) return;
+  const std::string stuck = awaits_offloads_ ? "an offloaded function" : name_stuck(awaited_);
   if (if_stuck_ == IfStuck::wait) {
-    return complain("the job cannot end yet: it waits for " + name_stuck(awaited_));
+    return complain("the job cannot end yet: it waits for " + stuck);
   }
   complain(fmt::format("the job ends {} s after its error, without waiting for {}",
-                       kUntilStuck.count(), name_stuck(awaited_)));
+                       kUntilStuck.count(), stuck));
   if (::ftrylockfile(stdout) == 0) std::fflush(stdout);
   std::_Exit(EXIT_FAILURE);
 }

@@ -25,6 +25,8 @@ class Watchdog {
   /// The PEs that it names as stuck.
   void await(std::set<int> pes);
   void answered(int pe);
+  /// Every PE has left, so only an offload can be stuck.
+  void await_offloads();
 
   /// Called once no PE is running. Returns the error if it has been printed, and else nothing.
   std::string stop();
@@ -37,6 +39,7 @@ class Watchdog {
   std::condition_variable wake_;
   std::string error_;
   std::set<int> awaited_;
+  bool awaits_offloads_ = false;
   bool printed_ = false;
   bool stopping_ = false;
   std::thread thread_;

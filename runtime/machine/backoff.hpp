@@ -9,21 +9,30 @@
 
 namespace amulet::detail {
 
+/// For each turn of a spin.
+inline void relax_cpu() {
+#if defined(__x86_64__) || defined(__i386__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
 /// Made when a wait begins.
 class Backoff {
  public:
   Duration waited() const { return std::chrono::steady_clock::now() - start_; }
 
-  /// Yields, or sleeps for no longer than `limit`. Returns whether it slept.
-  bool wait(Duration limit = Duration::max()) const {
+  /// How long to sleep now, within `limit`. Zero means only to yield.
+  Duration next_nap(Duration limit = Duration::max()) const {
     const Duration so_far = waited();
     const Duration nap = std::min({so_far / 32, kLongestNap, limit - kTimerSlack});
-    if (so_far < kAwake || nap <= Duration::zero()) {
-      std::this_thread::yield();
-      return false;
-    }
-    std::this_thread::sleep_for(nap);
-    return true;
+    return so_far < kAwake ? Duration::zero() : std::max(nap, Duration::zero());
+  }
+
+  void wait() const {
+    const Duration nap = next_nap();
+    nap == Duration::zero() ? std::this_thread::yield() : std::this_thread::sleep_for(nap);
   }
 
  private:

@@ -79,6 +79,15 @@ Communicator Communicator::host_of(const Communicator& job) {
 
 Communicator::~Communicator() { check_mpi(MPI_Comm_free(&handle_), "MPI_Comm_free"); }
 
+bool Communicator::all_agree(bool yes) const {
+  int all = yes ? 1 : 0;
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(MPI_Iallreduce(MPI_IN_PLACE, &all, 1, MPI_INT, MPI_LAND, handle_, &request),
+            "MPI_Iallreduce");
+  wait_for(request);
+  return all != 0;
+}
+
 void Communicator::barrier(const std::function<bool()>& meanwhile) const {
   MPI_Request request = MPI_REQUEST_NULL;
   check_mpi(MPI_Ibarrier(handle_, &request), "MPI_Ibarrier");

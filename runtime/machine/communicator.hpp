@@ -42,6 +42,8 @@ class Communicator {
   int size() const { return size_; }
 
   void barrier(const std::function<bool()>& meanwhile = {}) const;
+  /// Whether every process says yes.
+  bool all_agree(bool yes) const;
 
   /// Each process's `mine`, all of one length, end to end.
   template <class T>

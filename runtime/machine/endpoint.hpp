@@ -3,6 +3,7 @@
 
 #include <chrono>
 
+#include "amulet/runtime/machine/bell.hpp"
 #include "amulet/runtime/machine/mailbox.hpp"
 #include "amulet/runtime/machine/mpi_wire.hpp"
 #include "amulet/runtime/machine/ring_memory.hpp"
@@ -16,6 +17,7 @@ class alignas(64) Endpoint final : public Transport {
   struct Process {
     int first_pe;
     std::span<Mailbox> mailboxes;
+    std::span<Bell> bells;
     const RingMemory* rings;
     MpiWire* wire;  ///< Null if there is no other process.
     std::chrono::steady_clock::time_point epoch;
@@ -66,6 +68,8 @@ class alignas(64) Endpoint final : public Transport {
   }
 
   bool ring_for_all() const override { return process_.rings->ring_for_all(); }
+
+  void wake() override { process_.bells[pe_ - process_.first_pe].ring(); }
 
   Duration now() override { return std::chrono::steady_clock::now() - process_.epoch; }
 

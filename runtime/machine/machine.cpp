@@ -12,6 +12,7 @@
 #include "amulet/runtime/machine/buffer_pool.hpp"
 #include "amulet/runtime/machine/endpoint.hpp"
 #include "amulet/runtime/machine/launch.hpp"
+#include "amulet/runtime/machine/mpi_access.hpp"
 #include "amulet/runtime/machine/mpi_job.hpp"
 #include "amulet/runtime/machine/placement.hpp"
 #include "amulet/runtime/machine/progress_thread.hpp"
@@ -27,14 +28,6 @@ constexpr Duration kSpinTime = std::chrono::microseconds(30);
 /// MPI may owe a peer an acknowledgement that no request of ours shows, so even a busy PE whose
 /// doorbell is silent lets it run once in this many steps.
 constexpr unsigned kStepsPerForcedPoll = 1U << 16;
-
-void relax_cpu() {
-#if defined(__x86_64__) || defined(__i386__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 CpuPlacement place_pes(const MpiJob* job, int pes, const std::string& pemap) {
   const CpuSet mine = allowed_cpus();
@@ -59,15 +52,18 @@ class RealMachine final : public Machine {
         chunk_bytes_(options.chunk_bytes),
         placement_(place_pes(job_.get(), local_pes_, options.pemap)),
         topology_(map_job(job_.get(), local_pes_, placement_.numa_nodes)),
-        mailboxes_(local_pes_) {
+        mailboxes_(local_pes_),
+        bells_(local_pes_) {
     if (job_) {
       connect(options);
     } else {
       rings_ = std::make_unique<RingMemory>(first_pe_, local_pes_, options.ring_bytes);
     }
+    mpi_ = std::make_unique<MpiAccess>(job_.get(), wire_.get());
     const Endpoint::Process process{
-        first_pe_, mailboxes_, rings_.get(), wire_.get(),
-        job_ ? job_->agree_on_epoch() : std::chrono::steady_clock::now()};
+        first_pe_,   mailboxes_,
+        bells_,      rings_.get(),
+        wire_.get(), job_ ? job_->agree_on_epoch() : std::chrono::steady_clock::now()};
     endpoints_.reserve(local_pes_);
     for (int pe = first_pe_; pe < first_pe_ + local_pes_; ++pe) {
       if (const auto slots = rings_->slots_of(pe)) endpoints_.emplace_back(pe, process, *slots);
@@ -78,12 +74,20 @@ class RealMachine final : public Machine {
   int first_pe() const override { return first_pe_; }
   int local_pes() const override { return local_pes_; }
   Transport& transport(int pe) override { return endpoints_.at(pe - first_pe_); }
+  std::span<Bell> bells() override { return bells_; }
+  MpiAccess& mpi() override { return *mpi_; }
+
+  /// A launcher binds a host's only process to one core. The kernel keeps the wider set within
+  /// the job's cgroup.
+  CpuSet spare_cpus() const override {
+    return placement_.of_job.count() == 1 && detect_launcher() ? ~CpuSet() : placement_.of_job;
+  }
 
   void run(std::span<Worker* const> workers) override {
     std::atomic<int> working{local_pes_};
     const auto serve = [&](int local) {
       const ScopedBinding binding(placement_.cpus[local]);
-      drive(*workers[local], endpoints_[local]);
+      drive(*workers[local], local);
       --working;
       for (Backoff backoff; wire_ && working != 0; backoff.wait()) {
         if (keep_wire_moving()) backoff = {};
@@ -145,17 +149,18 @@ class RealMachine final : public Machine {
     return wire_->in_transfer();
   }
 
-  void drive(Worker& worker, Transport& transport) {
+  void drive(Worker& worker, int local) {
     for (unsigned steps = 1;; ++steps) {
       Worker::State state = worker.step();
-      if (state == Worker::State::idle) state = wait_for_work(worker, transport);
+      if (state == Worker::State::idle) state = wait_for_work(worker, local);
       if (state == Worker::State::done) return;
       if (steps % kStepsPerForcedPoll == 0) keep_wire_moving();
     }
   }
 
-  /// Steps an idle worker ever more lazily, and returns its first other state.
-  Worker::State wait_for_work(Worker& worker, Transport& transport) {
+  /// Steps an idle worker ever more lazily, and returns its first other state, or when its bell
+  /// rings.
+  Worker::State wait_for_work(Worker& worker, int local) {
     const int steps_per_rest =
         placement_.crowded ? kIdleStepsPerRestWhenCrowded : kIdleStepsPerRest;
     bool spinning = !placement_.crowded;
@@ -176,9 +181,14 @@ class RealMachine final : public Machine {
       spinning = spinning && backoff->waited() < kSpinTime;
       if (spinning) continue;
       if (wire_ && wire_->in_transfer()) backoff.emplace();
-      const Duration now = transport.now();
-      drowsy = backoff->wait(std::max(deadline, now) - now);
-      if (drowsy) {
+      const Duration now = endpoints_[local].now();
+      const Duration nap = backoff->next_nap(std::max(deadline, now) - now);
+      drowsy = nap != Duration::zero();
+      if (!drowsy) {
+        std::this_thread::yield();
+      } else if (bells_[local].nap(nap)) {
+        return Worker::State::busy;
+      } else {
         collect_buffers();
         keep_wire_moving();
       }
@@ -192,8 +202,10 @@ class RealMachine final : public Machine {
   CpuPlacement placement_;
   Topology topology_;
   std::vector<Mailbox> mailboxes_;
+  std::vector<Bell> bells_;
   std::unique_ptr<RingMemory> rings_;
   std::unique_ptr<MpiWire> wire_;
+  std::unique_ptr<MpiAccess> mpi_;
   std::vector<Endpoint> endpoints_;
 };
 

@@ -9,10 +9,14 @@
 #include <string>
 #include <vector>
 
+#include "amulet/runtime/machine/placement.hpp"
 #include "amulet/runtime/machine/topology.hpp"
 #include "amulet/runtime/machine/transport.hpp"
 
 namespace amulet::detail {
+
+class Bell;
+class MpiAccess;
 
 /// What the machine sees of a PE. No call blocks or throws.
 class Worker {
@@ -71,6 +75,11 @@ class Machine {
   virtual int first_pe() const = 0;
   virtual int local_pes() const = 0;
   virtual Transport& transport(int pe) = 0;
+  /// One for each local PE, or none if simulated.
+  virtual std::span<Bell> bells() { return {}; }
+  /// Where threads that are no PE should run. Empty leaves them where their maker runs.
+  virtual CpuSet spare_cpus() const { return {}; }
+  virtual MpiAccess& mpi() = 0;
 
   /// Collective and repeatable. Steps each worker, one a local PE and the first on the calling
   /// thread, until it is done. Returns once all workers of the job are. Packets not yet received

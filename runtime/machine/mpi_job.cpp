@@ -162,6 +162,20 @@ bool mpi_takes_any_thread() {
   return thread_level() >= (started_mpi_itself ? MPI_THREAD_SERIALIZED : MPI_THREAD_MULTIPLE);
 }
 
+void start_mpi_alone() {
+  if (mpi_ended()) throw Error("with_mpi cannot be used after MPI_Finalize");
+  if (!mpi_started()) {
+    // Otherwise Open MPI 4 starts a daemon, which fails where there is no ssh.
+    ::setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    start_mpi();
+  }
+  if (thread_level() < MPI_THREAD_SERIALIZED && !ask(MPI_Is_thread_main, "MPI_Is_thread_main")) {
+    throw Error(
+        "with_mpi on this PE needs MPI_THREAD_SERIALIZED, and MPI was started with less; ask "
+        "MPI_Init_thread for it, or call with_mpi on PE 0");
+  }
+}
+
 std::unique_ptr<MpiJob> MpiJob::join(const MachineOptions& options) {
   std::optional<Launch> launch;
   if (!options.communicator) {

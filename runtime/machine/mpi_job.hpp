@@ -14,6 +14,10 @@ namespace amulet::detail {
 /// itself may be calling it there too, so that takes MPI_THREAD_MULTIPLE.
 bool mpi_takes_any_thread();
 
+/// For a process that is the whole job: starts MPI, unless it is running. Throws Error if the
+/// calling thread may not use it.
+void start_mpi_alone();
+
 class MpiJob {
  public:
   /// Collective. Null if this process is the whole job. Starts MPI if need be, until the process

@@ -55,6 +55,10 @@ class MpiWire {
   bool in_transfer() const { return in_transfer_.load(std::memory_order_relaxed); }
   void poll();
 
+  /// While a thread holds the lock, no other calls MPI from here: their sends wait for `unlock`.
+  bool try_lock() { return alone_ || (!locked_.load() && !locked_.exchange(true)); }
+  void unlock();
+
  private:
   /// A packet whose parts are still coming.
   struct Arrival {
@@ -77,8 +81,6 @@ class MpiWire {
     std::uint16_t receiving = 0;
   };
 
-  bool try_lock() { return alone_ || (!locked_.load() && !locked_.exchange(true)); }
-  void unlock();
   void start_send(int pe, Packet&& packet);
   void send_chunks(int process, const SharedBytes& bytes);
   void send_message(int process, MpiTag tag, SharedBytes bytes);

@@ -170,6 +170,7 @@ CpuPlacement place(std::span<const CpuSet> allowed, int process, int pes, std::s
   const CpuSet& mine = allowed[process];
   const auto local = static_cast<std::size_t>(pes);
   CpuPlacement placement{std::vector<CpuSet>(local), std::vector<int>(local)};
+  for (const CpuSet& theirs : allowed) placement.of_job |= theirs;
   Hardware hardware;
 
   if (pemap.empty() || pemap == "none") {

@@ -31,6 +31,7 @@ class ScopedBinding {
 struct CpuPlacement {
   std::vector<CpuSet> cpus;     ///< For each PE of the process; empty to leave it unbound.
   std::vector<int> numa_nodes;  ///< For each PE; 0 if it may run on several.
+  CpuSet of_job;                ///< All that the job was given on this host.
   bool crowded = false;         ///< PEs outnumber the CPUs that they share.
 };
 

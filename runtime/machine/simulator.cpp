@@ -7,11 +7,13 @@
 #include <cmath>
 #include <numeric>
 #include <queue>
+#include <thread>
 #include <tuple>
 
 #include "amulet/pup/error.hpp"
 #include "amulet/runtime/machine/invariant.hpp"
 #include "amulet/runtime/machine/launch.hpp"
+#include "amulet/runtime/machine/mpi_access.hpp"
 #include "amulet/runtime/machine/random.hpp"
 
 namespace amulet::detail {
@@ -57,6 +59,7 @@ class Simulator final : public Machine {
   int first_pe() const override { return 0; }
   int local_pes() const override { return topology_.num_pes(); }
   Transport& transport(int pe) override { return pes_.at(pe); }
+  MpiAccess& mpi() override { return mpi_; }
 
   void run(std::span<Worker* const> workers) override {
     const Duration start = std::ranges::max_element(pes_, {}, &Pe::clock)->clock;
@@ -74,6 +77,7 @@ class Simulator final : public Machine {
       }
       const Event event = events_.top();
       events_.pop();
+      present_ = event.time;
       Pe& pe = pes_[event.pe];
       switch (event.kind) {
         case Kind::step:
@@ -111,6 +115,11 @@ class Simulator final : public Machine {
     std::optional<RingSpace> claim_ring(int /*pe*/) override { return std::nullopt; }
     std::optional<RingSpace> accept_ring() override { return std::nullopt; }
     bool ring_for_all() const override { return false; }
+    void wake() override {
+      // Another thread has no place in modelled time, so the PE must poll for its news.
+      if (std::this_thread::get_id() != simulator.thread_ || state != Worker::State::idle) return;
+      simulator.wake(*this, simulator.present_);
+    }
     Duration now() override { return clock; }
     void spend(Duration work) override { clock += std::max(work, Duration::zero()); }
 
@@ -258,6 +267,9 @@ class Simulator final : public Machine {
   int first_free_flight_ = kNone;
   std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
   int working_ = 0;
+  Duration present_{};  ///< The time of the event that is being handled.
+  const std::thread::id thread_ = std::this_thread::get_id();
+  MpiAccess mpi_{nullptr, nullptr};
 };
 
 }  // namespace

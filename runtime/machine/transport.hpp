@@ -66,6 +66,9 @@ class Transport {
   /// Whether each PE has as many rings as it has peers that share its memory.
   virtual bool ring_for_all() const = 0;
 
+  /// Has the PE take a step soon, if it is idle. Any thread may call it.
+  virtual void wake() {}
+
   /// Time since the machine started: steady, or modelled. Hosts agree to within a round trip.
   virtual Duration now() = 0;
   /// Moves a modelled clock on by the cost of work just done. A real clock ignores it.

@@ -39,7 +39,8 @@ struct ObjectClass {
   void (*after_restore)(Object&) = nullptr;
   void (*inherit)(Object&, Object& old, bool heir) = nullptr;
 
-  bool replicated = false;  ///< Its branches are all alike, so a checkpoint keeps one.
+  bool replicated = false;    ///< Its branches are all alike, so a checkpoint keeps one.
+  bool process_wide = false;  ///< Every PE of its process uses a branch, so it is restored early.
 };
 
 /// The hooks that an object inherits.
@@ -56,6 +57,8 @@ struct MigrationHooks {
 
 /// Marks the class of a group whose branches are all alike.
 struct Replicated {};
+/// Marks the class of a node group whose branch all of a process's PEs reach.
+struct ProcessWide {};
 
 /// Its name is in users' checkpoints for good, through the proxies of lone chares.
 template <class T>
@@ -115,6 +118,7 @@ struct ClassEntry {
       };
     }
     type.replicated = std::is_base_of_v<Replicated, T>;
+    type.process_wide = std::is_base_of_v<ProcessWide, T>;
     return type;
   }
 

@@ -28,6 +28,9 @@ class Observer {
     ended(context, start, time);
   }
 
+  /// kEnds: other PEs have spent `time` on behalf of the code that is running.
+  virtual void helped(const Context& /*context*/, Ticks /*time*/) {}
+
   /// kMessages or kCounts: may set `message.mark`. The body has its size, but perhaps not yet its
   /// bytes.
   virtual void sending(int /*pe*/, Message& /*message*/) {}

@@ -60,6 +60,16 @@ void Pe::each_service(const std::function<void(Service&)>& visit) {
 }
 
 void reject_outside_job() {
+  if (looping_pe != nullptr) {
+    throw Error(
+        "the body of a parallel_for or parallel_reduce may not send, wait or look for objects, "
+        "as any PE may run it; do that before or after the loop");
+  }
+  if (helped_process != nullptr) {
+    throw Error(
+        "an offloaded function runs on no PE, and may not send or wait; return a result, and let "
+        "its awaiter do that");
+  }
   reject_if_other_copy_runs();
   throw Error(
       "this thread is running no PE; call Amulet from the task given to amulet::run or "

@@ -22,6 +22,7 @@
 namespace amulet::detail {
 
 class Collections;
+class HelperThreads;
 
 struct SchedulerSettings {
   std::optional<std::uint64_t> chaos;
@@ -52,6 +53,9 @@ struct Process {
   const bool simulated;
   const PeSerials serials;
   Watchdog& watchdog;
+  MpiAccess* mpi = nullptr;
+  HelperThreads* helpers = nullptr;
+  SharedWork* shared_work = nullptr;  ///< Null if the process has one thread for its PEs.
 };
 
 /// A layer's state on one PE. It is built from the Pe, on first use.
@@ -144,6 +148,17 @@ class Pe {
 /// another copy of the runtime, which so finds out that it has not been merged.
 [[gnu::visibility("hidden")]] inline constinit thread_local Pe* current_pe = nullptr;
 
+/// Set in place of `current_pe` while this thread runs the body of a parallel loop.
+[[gnu::visibility("hidden")]] inline constinit thread_local Pe* looping_pe = nullptr;
+/// Set on a helper thread, while it runs an offload.
+[[gnu::visibility("hidden")]] inline constinit thread_local const Process* helped_process = nullptr;
+
+/// The process, perhaps a simulated one, that this thread works for. Null on a user's own thread.
+inline const Process* present_process() {
+  const Pe* pe = current_pe != nullptr ? current_pe : looping_pe;
+  return pe != nullptr ? &pe->process : helped_process;
+}
+
 inline void set_current_pe(Pe* pe) {
   current_pe = pe;
   current_sender = pe == nullptr ? nullptr : &pe->outbox;
@@ -172,6 +187,9 @@ inline Pe& this_pe() {
   }
   return *current_pe;
 }
+
+/// As `this_pe`, for what the body of a parallel loop may ask too.
+inline Pe& threads_pe() { return looping_pe != nullptr ? *looping_pe : this_pe(); }
 
 /// Throws for the caller of `action`, who is not on `owner`.
 [[noreturn]] void reject_other_pe(const Pe& owner, const char* action);

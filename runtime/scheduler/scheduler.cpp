@@ -49,6 +49,7 @@ Scheduler::Scheduler(Pe& pe)
       intake_(pe.port, pe.transport),
       handlers_(all_handlers()),
       simulated_(pe.process.simulated),
+      shared_work_(pe.process.shared_work),
       pacer_(handlers_.size(), ticks_per_nanosecond(), simulated_),
       direct_handlers_(queue_.chaos ? 0 : handlers_.size()),
 
@@ -226,6 +227,7 @@ bool Scheduler::work() {
   if (seeds != nullptr && clear()) worked |= run_seeds();
   if (queue_.best() != nullptr && clear()) worked |= run_levels(0);
   if (!alarms_.empty()) worked |= ring_alarms();
+  if (outside != nullptr) worked |= outside->poll();
   worked |= outbox_.relieve();
   if (has_sequel_ && (clear() || activities.any_ready())) {
     run_sequel();
@@ -244,6 +246,9 @@ bool Scheduler::work() {
     worked |= eventually_.run();
   }
   if (!worked && !when_idle_.empty() && !outbox_.has_throttled()) worked = when_idle_.run();
+  if (!worked && shared_work_ != nullptr && shared_work_->is_offered()) {
+    worked = shared_work_->help(pe_);
+  }
   return worked;
 }
 

@@ -44,6 +44,29 @@ class SeedQueue {
   ~SeedQueue() = default;
 };
 
+/// Waits that no message ends. It is polled once in each step.
+class OutsideWaits {
+ public:
+  /// Returns whether any has ended.
+  virtual bool poll() = 0;
+
+ protected:
+  ~OutsideWaits() = default;
+};
+
+/// Work that a process's PEs offer to those of them that are idle.
+class SharedWork {
+ public:
+  bool is_offered() const { return offers_.load(std::memory_order_relaxed) != 0; }
+  /// Does a little of it. Returns whether there was any to take.
+  virtual bool help(Pe& pe) = 0;
+
+ protected:
+  ~SharedWork() = default;
+
+  alignas(64) std::atomic<int> offers_{0};
+};
+
 class Scheduler final : public Worker {
  public:
   explicit Scheduler(Pe& pe);
@@ -130,6 +153,10 @@ class Scheduler final : public Worker {
   void note_addressed(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) {
     for (Observer* each : address_observers_) each->addressed(collection, keys, bytes);
   }
+  /// Tells the observers that other PEs have worked this long for the running method.
+  void note_helped(Ticks time) {
+    for (Observer* each : end_observers_) each->helped(context_, time);
+  }
   /// The rate of the times that observers are given.
   double ticks_per_nanosecond() const { return simulated_ ? 1 : detail::ticks_per_nanosecond(); }
 
@@ -151,6 +178,7 @@ class Scheduler final : public Worker {
   ActivityList activities;
   Actors* actors = nullptr;
   SeedQueue* seeds = nullptr;
+  OutsideWaits* outside = nullptr;  ///< Set only while there are any.
   /// The large argument that the running method borrows, so that passing it on needs no copy.
   SharedBytes lent;
 
@@ -211,6 +239,7 @@ class Scheduler final : public Worker {
   Intake intake_;
   const std::span<const Handler* const> handlers_;
   const bool simulated_;
+  SharedWork* const shared_work_;
   Pacer pacer_;
 
   Body direct_body_;  ///< For messages with no parts, so that only its bytes need be set.

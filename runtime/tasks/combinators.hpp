@@ -43,8 +43,8 @@ class StartedTask final : public TaskActivity<T> {
 
 /// Runs `task` beside its caller, for the same object.
 template <class T>
-Future<T> start(Task<T> task) {
-  const Ref state(new FutureState<T>("a task"));
+Future<T> start(Task<T> task, const char* verb = "a task") {
+  const Ref state(new FutureState<T>(verb));
   (new StartedTask<T>(state))->run(std::move(task));
   return Future<T>(state.get());
 }

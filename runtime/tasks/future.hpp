@@ -4,6 +4,7 @@
 #include <coroutine>
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -17,9 +18,12 @@
 namespace amulet {
 namespace detail {
 
-/// `T`, with something to stand for void.
+/// `T`, with something to stand for void and for a reference.
 template <class T>
-using Storable = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
+using Storable =
+    std::conditional_t<std::is_void_v<T>, std::monostate,
+                       std::conditional_t<std::is_reference_v<T>,
+                                          std::reference_wrapper<std::remove_reference_t<T>>, T>>;
 
 /// Names the PE that this thread is running, among all that the process has had. 0 is none.
 [[gnu::visibility("default")]] inline constinit thread_local std::uint32_t current_pe_serial = 0;
@@ -39,6 +43,8 @@ class FutureBase : public Pooled, public Waitable {
   void release() {
     if (--references_ == 0) delete this;
   }
+
+  bool is_shared() const { return references_ > 1; }
 
   bool ready() const { return ready_; }
   bool is_callers() const { return owner_ == current_pe_serial; }

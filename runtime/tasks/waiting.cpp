@@ -42,6 +42,6 @@ void Throttle::await_suspend(std::coroutine_handle<> frame) const {
 
 Future<void> quiescence() { return detail::await_quiet(detail::Quiet::program, "quiescence"); }
 
-Duration now() { return detail::this_pe().transport.now(); }
+Duration now() { return detail::threads_pe().transport.now(); }
 
 }  // namespace amulet

@@ -5,6 +5,7 @@ amulet_layer(
     name = "trace",
     visibility = [
         "//runtime/api:__pkg__",
+        "//runtime/process:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -16,5 +16,6 @@
     "graph",
     "heat",
     "md",
+    "nbody",
     "uts",
 ]]

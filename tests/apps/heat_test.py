@@ -10,7 +10,7 @@ import unittest
 import zlib
 from pathlib import Path
 
-from support import AppTest, values
+from support import ON_LOOPBACK, AppTest, values
 
 PROBLEM = "--size 97 --steps 30"
 
@@ -135,6 +135,24 @@ class Heat(AppTest):
 
     def test_help_lists_the_options_with_their_defaults(self):
         self.assertRegex(self.run_app("--help"), r"--size N +grid points .*\(default: 1024\)")
+
+    def test_hdf5_holds_the_plate_however_it_is_written(self):
+        self.environment.update(ON_LOOPBACK, OMPI_MCA_btl_tcp_if_include="lo")
+        u, _ = solve(23, 10)
+        words = "--size 23 --steps 10 --tiles 5 --hdf5 plate.h5"
+        for run, flags in [(self.run_app, "+p1"), (self.run_app, "+p3 +chaos 1"),
+                           (self.launch, "+p3"), (self.launch, "+p4 +ppn 2 --tiles 1")]:
+            with self.subTest(flags):
+                Path("plate.h5").write_text("an older file")
+                run(f"{words.replace('--tiles 5', '') if '--tiles' in flags else words} {flags}")
+                header = self.finish("h5dump -d temperature -b LE -o plate.bin plate.h5".split())
+                self.assertIn("( 23, 23 )", header)
+                found = struct.unpack("<529d", Path("plate.bin").read_bytes())
+                for value, at in zip(found, sorted(u)):
+                    self.assertAlmostEqual(value, u[at], places=13)
+        self.assertIn("cannot write absent/plate.h5",
+                      self.launch(f"{PROBLEM} +p2 --hdf5 absent/plate.h5", code=1))
+        self.assertIn("needs real processes", self.run_app(f"{words} +p2 +simulate 1", code=1))
 
     def test_bad_arguments_are_named(self):
         self.assert_refused({

@@ -3,7 +3,10 @@
 #pragma once
 
 #include <amulet/compose.hpp>
+#include <amulet/external.hpp>
+#include <amulet/process.hpp>
 #include <array>
+#include <atomic>
 #include <map>
 #include <memory>
 #include <vector>
@@ -21,6 +24,25 @@ using Cells = amulet::Array<Cell>;
 
 struct Mailbox {
   amulet::Inbox<Sum> mail;
+};
+
+/// How many messages a process's cells have taken by `add_from_outside`.
+struct Visits {
+  void pup(auto& p) {
+    Sum plain = count;
+    p | plain;
+    count = plain;
+  }
+  void inherit(const Visits& old, bool heir) { count += heir ? old.count.load() : 0; }
+
+  std::atomic<Sum> count = 0;
+};
+
+/// What every PE reaches.
+struct Commons {
+  amulet::Shared<Sum> factor;
+  amulet::Cache<Sum, Sum> doubles;
+  amulet::PerProcess<Visits> visits;
 };
 
 struct Amount {
@@ -52,6 +74,25 @@ class Cell : public Mailbox, public amulet::Element<Cell> {
   Task<> add_shared(amulet::Shared<Sum> factor, Sum amount) {
     co_await amulet::yield();
     total_ += *factor * amount;
+  }
+  /// Each step hands the amount on unchanged.
+  Task<> add_from_outside(Commons commons, Sum amount) {
+    amount = co_await amulet::offload([amount] { return amount; });
+    const amulet::ExternalPromise<Sum> promise;
+    const amulet::Future<Sum> promised = promise.future();
+    int polls = 0;
+    co_await amulet::until([&] { return ++polls > 3; });
+    promise.set_value(amulet::parallel_reduce(0, amount, amulet::op::sum, [](Sum) { return 1; }));
+    total_ += co_await promised;
+    ++commons.visits->count;
+  }
+  Task<> add_cached(Commons commons, Sum amount) {
+    const Sum key = amount % 4;
+    const Sum doubled = co_await commons.doubles.get(key, [key]() -> Task<Sum> {
+      co_await amulet::yield();
+      co_return 2 * key;
+    });
+    total_ += amount + doubled - (2 * key);
   }
   void add_and_move(Sum amount, int pe) {
     total_ += amount;
@@ -138,9 +179,11 @@ enum class Verb : std::uint8_t {
   courier,
   boxed,
   in_order,
+  cached,
   multicast,
   // These need their elements.
   call,
+  outside,
   section_reduce,
   gather,
   section_collectives,
@@ -170,9 +213,9 @@ struct Deed {
 /// Does deeds from its PE, and adds up the reductions that come to it.
 class Relay : public amulet::Branch<Relay> {
  public:
-  Task<> perform(Deed deed, amulet::Shared<Sum> factor) const {
+  Task<> perform(Deed deed, Commons commons) const {
     try {
-      co_await attempt(deed, factor);
+      co_await attempt(deed, commons);
     } catch (const amulet::Error& error) {
       const bool was_refused = std::string_view(error.what()).ends_with("has been destroyed");
       if (!deed.may_be_refused || !was_refused) throw;
@@ -180,12 +223,16 @@ class Relay : public amulet::Branch<Relay> {
   }
   void collect(Sum value) { collected_ += value; }
   Sum collected() const { return collected_; }
+  Sum visits(const Commons& commons) const {
+    return my_index() % amulet::topology().pes_per_process() == 0 ? commons.visits->count.load()
+                                                                  : 0;
+  }
 
   void pup(auto& p) { p | collected_; }
   void inherit(const Relay& old, bool heir) { collected_ += heir ? old.collected_ : 0; }
 
  private:
-  static Task<> attempt(const Deed& deed, amulet::Shared<Sum> factor) {
+  static Task<> attempt(const Deed& deed, const Commons& commons) {
     const Cells& cells = deed.cells;
     const amulet::Proxy<Cell> one = cells[deed.indices[0]];
     const Sum amount = deed.amount;
@@ -196,7 +243,13 @@ class Relay : public amulet::Branch<Relay> {
     many.back() = amount;
     switch (deed.verb) {
       case Verb::send:
-        co_return one.send<&Cell::add_shared>(factor, amount);
+        co_return one.send<&Cell::add_shared>(commons.factor, amount);
+      case Verb::cached:
+        one.send<&Cell::add_cached>(commons, amount);
+        if (amount % 3 == 0) co_await commons.doubles.clear();
+        co_return;
+      case Verb::outside:
+        co_return one.send<&Cell::add_from_outside>(commons, amount);
       case Verb::send_large:
         co_return one.send<&Cell::add_all>(std::move(many));
       case Verb::mail:

@@ -51,9 +51,10 @@ struct Model {
 /// All that a checkpoint holds.
 struct World {
   amulet::Group<Relay> relays;
-  amulet::Shared<Sum> factor;
+  Commons commons;
   std::array<Model, kArrays> arrays;
   Sum collected = 0;
+  Sum visits = 0;
   int burst = 0;
 };
 
@@ -133,6 +134,10 @@ class Director {
     if (co_await world_.relays.reduce<&Relay::collected>(amulet::op::sum) != world_.collected) {
       fail("the callbacks differ");
     }
+    if (co_await world_.relays.reduce<&Relay::visits>(amulet::op::sum, world_.commons) !=
+        world_.visits) {
+      fail("the processes' values differ");
+    }
     co_await amulet::quiescence();
   }
 
@@ -143,7 +148,7 @@ class Director {
 
   void start(const Deed& deed) {
     work_.push_back(
-        world_.relays[roll(amulet::num_pes())].call<&Relay::perform>(deed, world_.factor));
+        world_.relays[roll(amulet::num_pes())].call<&Relay::perform>(deed, world_.commons));
   }
 
   /// Messages race with the inserts. None goes to an element that is being destroyed.
@@ -207,7 +212,8 @@ class Director {
     // A section would wait for a member that has been destroyed, and a sparse array has no order.
     if (deed.verb == Verb::section_collectives && which == doomed_) return;
     if (deed.verb == Verb::scan && which == 1) return;
-    const bool is_section = deed.verb >= Verb::multicast && deed.verb != Verb::call;
+    if (deed.verb == Verb::outside && which == doomed_) return;  // Its visit may or may not count.
+    const bool is_section = deed.verb == Verb::multicast || deed.verb >= Verb::section_reduce;
     const std::set<int> picked{roll(kIndices), roll(kIndices), roll(kIndices)};
     for (const int index : picked) {
       if ((which == changing_ && index == dying_) ||
@@ -222,6 +228,7 @@ class Director {
   }
 
   void predict(Deed& deed, Model& model) {
+    if (deed.verb == Verb::outside) ++world_.visits;
     switch (deed.verb) {
       case Verb::section_reduce:
         for (const int index : deed.indices) deed.expected += deed.amount * (index + 1);
@@ -279,7 +286,9 @@ Task<> live(std::uint64_t seed, std::string folder) {
     co_await Director(seed, world).compare();
   } else {
     world.relays = amulet::Group<Relay>::create();
-    world.factor = co_await amulet::share(kFactor);
+    world.commons.factor = co_await amulet::share(kFactor);
+    world.commons.doubles = amulet::Cache<Sum, Sum>::create();
+    world.commons.visits = co_await amulet::per_process<Visits>();
     Director director(seed, world);
     for (int which = 0; which < kArrays; ++which) co_await director.create(which);
   }
