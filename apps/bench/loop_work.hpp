@@ -13,7 +13,7 @@ class LoopWork {
 
   int size() const { return static_cast<int>(values_.size()); }
 
-  /// About 100 ns of arithmetic that no compiler can shorten. It is the same code for all.
+  /// About 50 ns of arithmetic that no compiler can shorten. It is the same code for all.
   [[gnu::noinline]] void run(int i) {
     double x = 2 + (i % 7);
     for (int step = 0; step < 16; ++step) x = std::sqrt(x + values_[i]);

@@ -132,7 +132,6 @@ struct ProcessCache {
 
 }  // namespace
 
-/// Its name is in users' checkpoints for good.
 class CacheBranch : public Branch<CacheBranch>, public Replicated {
  public:
   CacheBranch()

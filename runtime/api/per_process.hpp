@@ -16,7 +16,7 @@ struct FromArguments {
   void pup(auto& /*p*/) {}
 };
 
-/// Its name is in users' checkpoints for good. It has whichever hooks `T` has.
+/// It has whichever hooks `T` has.
 template <class T>
 class PerProcessValue : public NodeBranch<PerProcessValue<T>>, public ProcessWide {
  public:

@@ -70,9 +70,10 @@ class Cache {
   /// starts now, unless one for this key is under way in this process.
   template <std::invocable Fetch>
   [[gnu::always_inline]] detail::CacheAwaiter<V> get(const K& key, Fetch&& fetch) const {
-    static_assert(
-        requires { std::declval<std::decay_t<Fetch>&>()().operator co_await(); },
-        "amulet: a Cache's fetch must return a Future or a Task of the value.");
+    constexpr bool kCanFetch =
+        requires { std::declval<std::decay_t<Fetch>&>()().operator co_await(); };
+    static_assert(kCanFetch,
+                  "amulet: a Cache's fetch must return a Future or a Task of the value.");
     std::uint64_t hash = 0;
     detail::mix_key(hash, key);
     if (const detail::SharedSlot* slot = handle_.at_hand()) [[likely]] {
@@ -80,7 +81,7 @@ class Cache {
         if (const V* hit = Entry::find(*table, hash, key)) return detail::CacheAwaiter<V>(*hit);
       }
     }
-    return get_slowly(key, hash, std::forward<Fetch>(fetch));
+    if constexpr (kCanFetch) return get_slowly(key, hash, std::forward<Fetch>(fetch));
   }
 
   /// Empties it in every process. One caller is enough.

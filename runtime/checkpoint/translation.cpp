@@ -60,8 +60,10 @@ SharedBytes copy_of(const stored::Octets& octets) {
 std::string stored_name(const Handler& handler) {
   static const auto spellings = [] {
     auto all = operation_spellings();
-    all.insert(all.end(),
-               {{"amulet::detail::SharedCopy<", "amulet::Shared<"}, {"[abi:cxx11]", ""}});
+    all.insert(all.end(), {{"amulet::detail::SharedCopy<", "amulet::Shared<"},
+                           {"amulet::detail::PerProcessValue<", "amulet::PerProcess<"},
+                           {"amulet::detail::CacheBranch", "amulet::Cache"},
+                           {"[abi:cxx11]", ""}});
     return all;
   }();
   std::string name = demangle(handler.identity->name());

@@ -11,6 +11,7 @@ SPECIMENS, SPECIMEN_SOURCES = joined_sources(
     "specimens",
     [
         "composed.cpp",
+        "process_wide.cpp",
         "specimen.cpp",
     ],
     testonly = True,

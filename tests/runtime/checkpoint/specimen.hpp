@@ -26,4 +26,8 @@ amulet::Task<> save_composed(std::string folder);
 /// Restores that, and prints what it holds.
 amulet::Task<> finish_composed();
 
+/// A third, of a PerProcess and a Cache.
+amulet::Task<> save_process_wide(std::string folder);
+amulet::Task<> finish_process_wide();
+
 }  // namespace specimen

@@ -42,7 +42,8 @@ def check_importable(watched):
         stack.append(end)
     for send, end in arrows(watched):
         assert send["name"] == "send" and send["ts"] < end["ts"], (send, end)
-    begins, ends = [{event["id2"]["local"]: event["ts"] for event in watched.events(ph=phase)}
+    begins, ends = [{event.get("id") or event["id2"]["local"]: event["ts"]
+                     for event in watched.events(ph=phase)}
                     for phase in "be"]
     assert begins.keys() == ends.keys() and all(begins[key] <= ends[key] for key in begins)
     assert stacks.keys() <= {event["tid"] for event in watched.events(name="thread_name")}
@@ -131,6 +132,14 @@ class Events(unittest.TestCase):
         self.assertTrue(watched.events(name="unbundle"))
         # The first of the two was sent before the array existed.
         self.assertEqual(watched.stats["traffic"]["direct_messages"][0], [0, 2, 0])
+
+    def test_scopes_waits_for_the_outside_and_helping_are_shown(self):
+        watched = Watched(SUBJECT, "outside", "+p2")
+        check_importable(watched)
+        for name in ["finish", "Cache fetch", "an ExternalPromise", "offload", "until"]:
+            self.assertEqual(len(watched.events(name=name, ph="b")), 1, name)
+        self.assertEqual([event["tid"] for event in watched.events(name="parallel_for")],
+                         [watched.events(name="thread_name")[1]["tid"]])
 
     def test_the_sends_of_one_simulated_method_are_told_apart(self):
         watched = Watched(SUBJECT, "burst", "+p2", "+simulate", 1)

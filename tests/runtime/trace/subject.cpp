@@ -1,6 +1,9 @@
 // Programs whose traffic is known, for the tests to watch. The first argument picks one.
-#include <amulet/amulet.hpp>
+#include <amulet/compose.hpp>
+#include <amulet/external.hpp>
+#include <amulet/process.hpp>
 #include <array>
+#include <latch>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -67,6 +70,19 @@ class Rover : public amulet::Element<Rover> {
   void weigh() { set_load(my_index() < 4 ? 1000 : 0); }
 };
 
+/// It needs two threads.
+amulet::Task<> wait_outside() {
+  const amulet::ExternalPromise<int> promise;
+  co_await amulet::Cache<int, int>::create().get(0, [&] {
+    amulet::Future<int> value = promise.future();
+    amulet::offload([&] { promise.set_value(1); });
+    return value;
+  });
+  co_await amulet::until([] { return true; });
+  std::latch both(2);
+  amulet::parallel_for(0, 2, [&](int /*i*/) { both.arrive_and_wait(); });
+}
+
 amulet::Task<> run_subject(amulet::Arguments arguments) {
   const std::string& name = arguments.at(0);
   const auto nodes = amulet::Group<Node>::create();
@@ -107,6 +123,8 @@ amulet::Task<> run_subject(amulet::Arguments arguments) {
       co_await rovers.call<&Rover::work>();
       if (step % 5 == 0) co_await amulet::balance();
     }
+  } else if (name == "outside") {
+    co_await amulet::finish(wait_outside);
   } else if (name == "names") {
     for (int i = 0; i < 1000; ++i) const amulet::Region region(std::to_string(i));
   } else if (name == "deadlock") {

@@ -2,6 +2,8 @@
 //
 // Clang's -verify wants exactly the errors listed, and a note that leads to each marked line.
 #include <amulet/runtime/api/compose.hpp>
+#include <amulet/runtime/api/external.hpp>
+#include <amulet/runtime/api/process.hpp>
 
 using namespace amulet;
 
@@ -194,4 +196,15 @@ void composing(Array<Cell> cells) {
 
   // expected-error@*:* {{amulet: op::least and op::greatest need a type with <}}
   op::least(Sealed{}, Sealed{});  // expected-note {{in }}
+}
+
+void sharing(Cache<int, int> numbers) {
+  // expected-error@*:* {{amulet: a Cache's fetch must return a Future or a Task}}
+  numbers.get(1, [] { return 2; });  // expected-note {{in }}
+
+  // expected-error@*:* {{amulet: the body of a parallel_for cannot be a coroutine}}
+  parallel_for(0, 9, [](int) { return Task<>(); });  // expected-note {{in }}
+
+  // expected-error@*:* {{amulet: an offloaded function cannot be a coroutine}}
+  offload([] { return Task<>(); });  // expected-note {{in }}
 }
