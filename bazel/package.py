@@ -17,7 +17,8 @@ VERSION = re.findall(r'version = "(.+)"', (ROOT / "MODULE.bazel").read_text())[0
 ENTRY_HEADERS = {
     "amulet.hpp": "amulet.hpp",
     **{name: f"runtime/api/{name}" for name in (
-        "compose.hpp", "eigen.hpp", "external.hpp", "mpi.hpp", "process.hpp", "with_mpi.hpp")},
+        "compose.hpp", "eigen.hpp", "external.hpp", "moving.hpp", "mpi.hpp", "process.hpp",
+        "with_mpi.hpp")},
 }
 SHARED_LIBRARY = "//:libamulet.so"
 TEMPLATES = {

@@ -2,12 +2,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <amulet/amulet.hpp>
+#include <amulet/moving.hpp>
 #include <array>
 #include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
+#include <numbers>
 #include <string>
 #include <vector>
 
@@ -48,10 +49,27 @@ void print_ratios(const char* label, std::vector<double> ratios) {
 
 class Burner : public amulet::Element<Burner> {
  public:
-  void pup(auto& p) { p | state_; }
+  void pup(auto& p) { p | state_ | step_; }
 
   /// Elements take from 1 to 4 units, and each PE's share of a block map is the same.
   void step(std::int64_t unit) { state_ = churn(state_, unit * (1 + my_index() % 4)); }
+
+  /// The same steps in one loop, which waits only for its neighbour. With a `drift`, a hill of
+  /// work crosses the elements once.
+  amulet::Task<> loop(int steps, std::int64_t unit, bool drift) {
+    const int count = my_array().shape();
+    for (; step_ < steps; ++step_) {
+      co_await amulet::move_point<&Burner::loop>(steps, unit, drift);
+      my_array()[(my_index() + 1) % count].send<&Burner::token_>(amulet::Tag{step_});
+      my_array()[(my_index() + count - 1) % count].send<&Burner::token_>(amulet::Tag{step_});
+      const double angle =
+          2 * std::numbers::pi * ((1.0 * my_index() / count) - (1.0 * step_ / steps));
+      step(std::llround(static_cast<double>(unit) * (drift ? 1 + (0.8 * std::sin(angle)) : 1)));
+      co_await token_.receive(amulet::Tag{step_});
+      co_await token_.receive(amulet::Tag{step_});
+      co_await amulet::yield();
+    }
+  }
 
   void relay(std::int64_t rounds, int hops, const amulet::Callback<>& done) {
     state_ = churn(state_, rounds);
@@ -62,6 +80,8 @@ class Burner : public amulet::Element<Burner> {
 
  private:
   std::uint64_t state_ = 1;
+  int step_ = 0;
+  amulet::Inbox<> token_;
 };
 
 enum Start : std::uint8_t { alone, by_hand, balanced };
@@ -102,6 +122,60 @@ amulet::Task<> recovery(int steps, int repeats) {
   }
   print_ratios("placed by hand / ideal", hand_ratios);
   print_ratios("balanced / ideal", balanced_ratios);
+}
+
+struct Looping {
+  const char* every;  ///< For +balance-every, or null.
+  bool starts_on_one_pe = false;
+  bool drift = false;
+  int pes = 2;
+};
+
+double seconds_of_loops(const Looping& how, int steps, std::int64_t unit) {
+  std::vector<std::string> flags{fmt::format("+p{}", how.pes)};
+  if (how.every != nullptr) flags.push_back(fmt::format("+balance-every={}", how.every));
+  if (how.every == nullptr) flags.emplace_back("+balancer=none");
+  double seconds = 0;
+  const int code = amulet::run(amulet::Options(flags), [&]() -> amulet::Task<> {
+    const auto burners = how.starts_on_one_pe
+                             ? amulet::Array<Burner>::create(with(amulet::OnPe{0}), 64)
+                             : amulet::Array<Burner>::create(64);
+    const auto start = Clock::now();
+    co_await burners.call<&Burner::loop>(steps, unit, how.drift);
+    seconds = seconds_since(start);
+  });
+  if (code != 0) throw amulet::Error("a measurement failed");
+  return seconds;
+}
+
+/// Jobs of one-loop elements take turns. Each time is given over the ideal: half of one PE's.
+void loops(int steps, int repeats) {
+  const std::vector<std::pair<const char*, Looping>> kinds{
+      {"one PE", {.every = nullptr, .pes = 1}},
+      {"even, unbalanced", {nullptr}},
+      {"even, auto", {"auto"}},
+      {"from one PE, auto", {"auto", true}},
+      {"from one PE, 0.03", {"0.03", true}},
+      {"drift, unbalanced", {nullptr, false, true}},
+      {"drift, 0.003", {"0.003", false, true}},
+      {"drift, 0.01", {"0.01", false, true}},
+      {"drift, 0.03", {"0.03", false, true}},
+      {"drift, 0.1", {"0.1", false, true}},
+      {"drift, auto", {"auto", false, true}}};
+  const std::int64_t unit = rounds_for(25e-6);
+  std::vector<std::vector<double>> ratios(kinds.size());
+  for (int repeat = 0; repeat < repeats; ++repeat) {
+    std::vector<double> seconds(kinds.size());
+    for (std::size_t turn = 0; turn < kinds.size(); ++turn) {
+      const std::size_t kind = (repeat + turn) % kinds.size();
+      seconds[kind] = seconds_of_loops(kinds[kind].second, 5 * steps, unit);
+    }
+    for (std::size_t kind = 0; kind < kinds.size(); ++kind) {
+      ratios[kind].push_back(2 * seconds[kind] / seconds[0]);
+    }
+  }
+  for (std::size_t kind = 1; kind < kinds.size(); ++kind)
+    print_ratios(kinds[kind].first, ratios[kind]);
 }
 
 /// The mean time of a method that sends one message, in a job of one PE.
@@ -202,33 +276,36 @@ amulet::Task<> scale(int side) {
                   std::ranges::max(loads) * amulet::num_pes() / sum, edges.cut, edges.all);
   };
   co_await show("before");
+  const auto start = Clock::now();
   const amulet::BalanceReport report = co_await amulet::balance();
+  const double seconds = seconds_since(start);
   co_await show("after");
-  amulet::print("moved   {} of {} elements\n", report.moved, points.size());
+  amulet::print("moved   {} of {} elements, in {:.2f} real seconds\n", report.moved, points.size(),
+                seconds);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
   int repeats = 0;
-  bool wants_overhead = false;
+  int steps = 100;
+  std::string name = "recovery";
   const int code = amulet::run(argc, argv, [&](amulet::Arguments args) -> amulet::Task<int> {
-    std::string name = "recovery";
-    int steps = 100;
     int side = 256;
     apps::CommandLine line("balance_bench", "Measures the balancer that +balancer names.");
-    line.choice("measure", {"recovery", "scale", "overhead"}, name, "what to measure");
-    line.number("steps", "S", steps, "for recovery: steps of 16 ms of work", 1);
-    line.number("repeats", "N", repeats, "turns of each kind: 7 for recovery, 151 for overhead", 1);
+    line.choice("measure", {"recovery", "loops", "scale", "overhead"}, name, "what to measure");
+    line.number("steps", "S", steps, "steps of 16 ms of work; loops has 5 S of 4 ms", 1);
+    line.number("repeats", "N", repeats, "turns of each kind: 7, or 151 for overhead", 1);
     line.number("side", "N", side, "for scale: elements along a side of the stencil", 1, 1 << 15);
     if (const auto exit_code = line.parse(args)) co_return *exit_code;
-    if (!line.given("repeats")) repeats = name == "recovery" ? 7 : 151;
+    if (!line.given("repeats")) repeats = name == "overhead" ? 151 : 7;
     if (name == "recovery") co_await recovery(steps, repeats);
     if (name == "scale") co_await scale(side);
-    wants_overhead = name == "overhead";
     co_return 0;
   });
-  if (wants_overhead) overhead(repeats);  // It runs jobs of its own.
+  // These two run jobs of their own.
+  if (code == 0 && repeats != 0 && name == "overhead") overhead(repeats);
+  if (code == 0 && repeats != 0 && name == "loops") loops(steps, repeats);
   return code;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "balance_bench: %s\n", error.what());

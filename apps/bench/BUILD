@@ -35,6 +35,12 @@ amulet_binary(
 )
 
 amulet_binary(
+    name = "scale_bench",
+    srcs = ["scale_bench.cpp"],
+    deps = ["//:amulet"],
+)
+
+amulet_binary(
     name = "mpi_bench",
     srcs = ["mpi_bench.cpp"],
     linkopts = ["-lfmt"],

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rows import COSTS, ROWS, Row
+from rows import COSTS, OWN_WORKLOADS, ROWS, SCALE, SCALE_PES, Row
 
 # Resolved once, since a `bazel test` meanwhile points the link at a build that checks invariants.
 BUILT = (Path(__file__).resolve().parents[2] / "bazel-bin/apps").resolve()
@@ -147,7 +147,7 @@ def instructions(program: Path, arguments: str, messages: int) -> int:
     how, *flags = arguments.split()
     if not any(re.fullmatch(r"\+p\d+", flag) for flag in flags):
         flags.append("+p1")
-    workload = [how] if how == "hits" else ["costs", how]
+    workload = [how] if how in OWN_WORKLOADS else ["costs", how]
     command = ["valgrind", "--tool=callgrind", str(program), *workload, str(messages), *flags]
     with tempfile.TemporaryDirectory() as scratch:
         result = subprocess.run(command, cwd=scratch, text=True, capture_output=True, timeout=600)
@@ -171,10 +171,24 @@ def costs(peers: argparse.Namespace) -> None:
     print("|---" * (len(programs) + 2) + "|")
     for arguments, target in COSTS.items():
         counts = [instructions_each(program, arguments) for program in programs.values()
-                  if arguments != "hits" or "hits" in workloads_of(program)]
+                  if arguments not in OWN_WORKLOADS or arguments in workloads_of(program)]
         verdict = "" if target is None else f"{target}" + (", missed" if counts[0] > target else "")
         cells = " | ".join(f"{count:,}" for count in counts)
         print(f"| `{arguments}` | {cells} | {verdict} |", flush=True)
+
+
+def scale() -> None:
+    columns = []
+    for pes in SCALE_PES:
+        command = [str(BUILT / "bench/scale_bench"), f"+p{pes}", "+ppn=16", "+simulate=1"]
+        lines = subprocess.check_output(command, text=True).splitlines()
+        columns.append({name: int(time) for name, time in map(str.split, lines)})
+    print(f"| Modelled µs | {' | '.join(f'{pes:,} PEs' for pes in SCALE_PES)} | Target |")
+    print("|---" * (len(columns) + 2) + "|")
+    for name, target in SCALE.items():
+        missed = ", missed" if target and columns[-1][name] > target else ""
+        verdict = f"{target:,}{missed}" if target else ""
+        print(f"| {name} | {' | '.join(f'{each[name]:,}' for each in columns)} | {verdict} |")
 
 
 def workloads_of(program: Path) -> set[str]:
@@ -202,7 +216,7 @@ def main() -> None:
         parser.add_argument(option, type=program_path, metavar="PROGRAM", help=meaning)
     peers = parser.parse_args()
     modes = {row.mode for row in ROWS}
-    workloads = {row.workload.split()[0] for row in ROWS} | {"metg", "costs"}
+    workloads = {row.workload.split()[0] for row in ROWS} | {"metg", "costs", "scale"}
     only = set(peers.only)
     if peers.runs < 1:
         parser.error("--runs must be 1 or more")
@@ -213,7 +227,7 @@ def main() -> None:
         parser.error(f"{peers.baseline} lists no workloads, so it is not a build of bench")
     with_costs = "costs" in only or not only  # It has no mode, so a mode alone leaves it out.
     modes = modes & only or modes
-    workloads = (workloads & only or workloads) - {"costs"}
+    workloads = (workloads & only or workloads) - {"costs", "scale"}
 
     if workloads:
         print("| Workload | Mode | Amulet, ns | Rival | Rival, ns | Times as fast | Target |")
@@ -227,6 +241,9 @@ def main() -> None:
     if with_costs:
         print()
         costs(peers)
+    if "scale" in only or not only:
+        print()
+        scale()
 
 
 if __name__ == "__main__":

@@ -35,6 +35,7 @@ constexpr std::array kWorkloads{
     Workload{"loop", "idle|busy|plain ITEMS ROUNDS", bench::loop},
     Workload{"wake", "ROUNDS", bench::wake},
     Workload{"hits", "GETS", bench::hits},
+    Workload{"points", "MOVE_POINTS", bench::points},
 };
 
 int usage(std::string_view problem) {

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <amulet/moving.hpp>
 #include <array>
 #include <fstream>
 
@@ -83,7 +84,25 @@ class Fib : public amulet::Chare<Fib> {
   std::int64_t total_ = 0;
 };
 
+struct Strider : amulet::Element<Strider> {
+  amulet::Task<std::int64_t> stride(std::int64_t count) {
+    for (; passed < count; ++passed) co_await amulet::move_point<&Strider::stride>(count);
+    co_return passed;
+  }
+  void pup(auto& p) { p | passed; }
+
+  std::int64_t passed = 0;
+};
+
 }  // namespace
+
+amulet::Task<> points(Numbers numbers) {
+  const auto striders = co_await make_array<Strider>(1);
+  const Stopwatch stopwatch;
+  require_equal("the number passed", co_await striders[0].call<&Strider::stride>(numbers[0]),
+                numbers[0]);
+  report("points", stopwatch.nanoseconds_each(numbers[0]), "ns/point");
+}
 
 amulet::Task<> migrate(Numbers numbers) {
   if (amulet::num_pes() < 2) throw amulet::Error("migrate needs two PEs or more");

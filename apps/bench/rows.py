@@ -72,7 +72,9 @@ ROWS = [
 ]
 
 # The arguments of `costs`, and the most instructions that a message should take; None to only show.
-# `hits` is a workload of its own, and counts a hit in a Cache in place of a message.
+# `hits` and `points` are workloads of their own, and count a hit in a Cache or a move point, each
+# with the loop around it.
+OWN_WORKLOADS = ("hits", "points")
 COSTS: dict[str, int | None] = {
     "plain": 180,
     "plain +balance-every 1000": 230,
@@ -83,9 +85,15 @@ COSTS: dict[str, int | None] = {
     "priorities": 500,
     "call": 500,
     "hits": 60,
+    "points": None,
     "streaming": None,
     "each_to_many": None,
     "plain +p4 +simulate 1": None,
     "streaming +p4 +simulate 1": None,
     "each_to_many +p4 +simulate 1": None,
 }
+
+# The most modelled microseconds that each operation of `scale_bench` should take on the most PEs.
+SCALE_PES = (256, 4096, 16384)
+SCALE: dict[str, int | None] = {
+    "create": 100, "insert": 1000, "destroy": None, "section": 300, "balance": 400}

@@ -45,6 +45,7 @@ amulet::Task<> fib(Numbers numbers);
 amulet::Task<> loop(Numbers numbers);
 amulet::Task<> wake(Numbers numbers);
 amulet::Task<> hits(Numbers numbers);
+amulet::Task<> points(Numbers numbers);
 
 class Stopwatch {
  public:

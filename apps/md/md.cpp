@@ -141,4 +141,11 @@ amulet::Task<int> simulate(amulet::Arguments args) {
 }  // namespace
 }  // namespace md
 
-int main(int argc, char** argv) { return amulet::run(argc, argv, md::simulate); }
+int main(int argc, char** argv) {
+  // A droplet's work is best cut by place. A +balancer of the user's comes later, and so wins.
+  std::vector<const char*> words(argv, argv + argc);
+  if (std::ranges::count(words, std::string_view("--droplet")) != 0) {
+    words.insert(words.begin() + 1, "+balancer=bisect");
+  }
+  return amulet::run(static_cast<int>(words.size()), words.data(), md::simulate);
+}

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <algorithm>
-#include <amulet/amulet.hpp>
+#include <amulet/moving.hpp>
 #include <cstdint>
 #include <map>
 #include <utility>
@@ -35,7 +35,10 @@ class Pair : public amulet::Element<Pair, PairIndex> {
     const auto [cell, offset] = my_index();
     cells_ = {cell, box.neighbour(cell, offset)};
     shift_ = box.shift(cell, offset);
+    place();
   }
+  /// An older checkpoint has no positions.
+  void after_restore() const { place(); }
   void pup(auto& p) { p | cells_ | shift_ | neighbours_; }
 
   /// Each of the two cells calls this once a step, and gets the forces on its own atoms. If the
@@ -65,6 +68,14 @@ class Pair : public amulet::Element<Pair, PairIndex> {
     const std::vector<Vec>& positions;
     amulet::Promise<Forces> forces;
   };
+
+  /// Between its two cells, whose indices are their positions.
+  void place() const {
+    const auto along = [index = my_index()](int d) {
+      return index.cell[d] + (index.offset[d] / 2.0);
+    };
+    amulet::set_position({along(0), along(1), along(2)});
+  }
 
   std::array<Forces, 2> compute(std::span<const Vec> first, std::span<const Vec> second,
                                 bool relist) {
@@ -123,6 +134,7 @@ class Cell : public amulet::Element<Cell, Place> {
   /// Velocity Verlet, from the end of step `done` to the end of step `last`.
   amulet::Task<> advance(std::int64_t done, std::int64_t last) {
     for (std::int64_t step = done + 1; step <= last; ++step) {
+      co_await amulet::move_point<&Cell::advance>(step - 1, last);
       half_kick();
       for (Atom& atom : atoms_) atom.position += kTimeStep * atom.velocity;
       const bool relist = step % kStepsBetweenLists == 0;

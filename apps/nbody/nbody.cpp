@@ -11,6 +11,7 @@ namespace {
 
 /// It bounds what every process holds of the whole: the top of the tree, and the cuts.
 constexpr int kMostPieces = 4096;
+constexpr int kStepsBetweenBalancings = 8;
 
 struct Enclose {
   void operator()(Box& into, const Box& other) const { into.add(other); }
@@ -89,7 +90,11 @@ amulet::Task<int> simulate(amulet::Arguments args) {
   co_await galaxy.advance(0);
   const double first_energy = co_await galaxy.energy();
   const auto start = amulet::now();
-  for (std::int64_t step = 0; step < steps; ++step) co_await galaxy.advance(kTimeStep);
+  for (std::int64_t step = 1; step <= steps; ++step) {
+    // The sort evens out the pieces, and this the PEs, which may differ in speed and in pieces.
+    if (step % kStepsBetweenBalancings == 0) co_await amulet::balance(amulet::balancer::curve);
+    co_await galaxy.advance(kTimeStep);
+  }
   const std::chrono::duration<double> elapsed = amulet::now() - start;
 
   amulet::print("force error {}\n", co_await galaxy.force_error());

@@ -1,6 +1,7 @@
 // A stretch of the curve: its particles, its part of the tree, and their walk through the rest.
 #pragma once
 
+#include <amulet/moving.hpp>
 #include <amulet/process.hpp>
 #include <tuple>
 #include <utility>
@@ -82,6 +83,10 @@ class Piece : public amulet::Element<Piece> {
     particles_ = std::exchange(arrived_, {});
     particles_.shrink_to_fit();
     sort_particles();
+    if (!particles_.empty()) {
+      const auto [x, y, z] = particles_[particles_.size() / 2].position;
+      amulet::set_position({x, y, z});
+    }
     return build_piece(chunks_, particles_, my_index(), model_.mass(), model_.theta);
   }
   Chunk chunk(int number) const { return chunks_[number]; }

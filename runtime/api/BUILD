@@ -7,6 +7,7 @@ amulet_layer(
         "compose.hpp",
         "eigen.hpp",
         "external.hpp",
+        "moving.hpp",
         "mpi.hpp",
         "process.hpp",
         "with_mpi.hpp",
@@ -41,6 +42,7 @@ cc_library(
     hdrs = [
         "compose.hpp",
         "external.hpp",
+        "moving.hpp",
         "process.hpp",
     ],
     include_prefix = "amulet",

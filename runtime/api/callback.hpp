@@ -83,7 +83,7 @@ class Promise {
 
   auto callback() {
     State& state = own_state();
-    if (!reply_) reply_ = detail::expect_reply(state);
+    if (!reply_) reply_ = detail::expect_callback(state);
     const detail::Target target{.kind = detail::Target::Kind::promise, .promise = reply_};
     if constexpr (std::is_void_v<T>) {
       return Callback<>(target);

@@ -20,7 +20,9 @@ template <class T, auto M, class Outlet, class... P>
     if constexpr (std::is_same_v<Outlet, Nowhere>) {
       return Nowhere{};
     } else {
-      return Outlet{reader.read<Reply>()};
+      Outlet outlet{};
+      outlet.reply = reader.read<Reply>();
+      return outlet;
     }
   };
   const auto invoke = [&](Holder<P>&... value) -> decltype(auto) {

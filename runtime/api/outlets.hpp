@@ -12,10 +12,12 @@
 namespace amulet::detail {
 
 // Each is called with a function that returns the result or throws. `fail` is for the exception
-// that is being handled, when the arguments cannot be unpacked.
+// that is being handled, when the arguments cannot be unpacked. `hand_over` is for a coroutine that
+// has ended at a move point, and gives an address that takes the result in its place.
 
 /// Nobody waits, so an exception ends the job.
 struct Nowhere {
+  static Reply hand_over(const auto& /*arguments*/) { return {}; }
   void operator()(const auto& produce) const { static_cast<void>(produce()); }
   [[noreturn]] static void fail() { throw; }
 };
@@ -35,6 +37,7 @@ struct ToCaller {
     }
   }
   void fail() const { reply.reject(explain_thrown()); }
+  Reply hand_over(const auto& /*arguments*/) const { return reply; }
 
   /// A flat result is its own packed form, so one whose turn would come next anyway needs no
   /// message.
@@ -53,23 +56,37 @@ struct NoAnswer {};
 struct Completion {};
 
 template <class Op, class Result>
+void add_answer(Answers& answers, const Op& op, const Key& member, const auto& produce) {
+  if constexpr (std::is_same_v<Op, Completion>) {
+    static_cast<void>(produce());
+    ++answers.gathered.count;
+  } else if constexpr (std::is_same_v<Op, Gathering>) {
+    Gathered<Result> own;
+    own.emplace_back(member, to_wire<Result>(produce()));
+    answers.gathered.add(Concat{}, std::move(own));
+  } else {
+    answers.gathered.add(op, to_wire<Result>(produce()));
+  }
+}
+
+template <class Op, class Result>
 struct ToAnswers {
   void operator()(const auto& produce) const {
     try {
-      if constexpr (std::is_same_v<Op, Completion>) {
-        static_cast<void>(produce());
-        ++answers.gathered.count;
-      } else if constexpr (std::is_same_v<Op, Gathering>) {
-        Gathered<Result> own;
-        own.emplace_back(member.key, to_wire<Result>(produce()));
-        answers.gathered.add(Concat{}, std::move(own));
-      } else {
-        answers.gathered.add(op, to_wire<Result>(produce()));
-      }
+      add_answer<Op, Result>(answers, op, member.key, produce);
     } catch (...) {
       answers.add_failure(explain_thrown());
     }
     if (is_frame) answers.end_frame();
+  }
+
+  Reply hand_over(const auto& arguments) const {
+    const auto add = [](const MovedAnswer& moved, const Body& body) {
+      add_answer<Op, Result>(moved.answers, *static_cast<const Op*>(moved.op), moved.member, [&] {
+        if constexpr (!std::is_same_v<Op, Completion>) return BodyReader(body, true).read<Result>();
+      });
+    };
+    return expect_moved_answer({answers, arguments.fanout, &op, member.key, add});
   }
 
   Answers& answers;
@@ -89,6 +106,13 @@ class MethodActivity final : public TaskActivity<R> {
   FrameArguments arguments;
 
  private:
+  static constexpr bool kIsMethod =
+      requires(const Outlet& outlet, FrameArguments& kept) { outlet.hand_over(kept); };
+
+  bool is_method() const override { return kIsMethod; }
+  void hand_over_result(Reply& address) override {
+    if constexpr (kIsMethod) address = outlet_.hand_over(arguments);
+  }
   void deliver_result() override {
     outlet_([this] { return this->take(); });
   }

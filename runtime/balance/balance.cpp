@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <chrono>
 #include <string_view>
@@ -19,17 +20,20 @@ constexpr double kFastestPe = 1e6;
 
 constinit Measuring measuring_required = Measuring::nothing;
 
-/// Those of BalancerKind come first, in its order.
+/// In the order of BalancerKind.
+constexpr std::array kBalancerNames{"greedy", "refine",       "graph", "rotate",
+                                    "random", "hierarchical", "curve", "bisect"};
+
 std::vector<NamedBalancer>& known_balancers() {
-  static std::vector<NamedBalancer> known{
-      {"greedy", balancer::greedy},
-      {"refine", balancer::refine},
-      {"graph", balancer::graph, Measuring::time_and_traffic},
-      {"rotate", balancer::rotate},
-      {"random", balancer::random},
-      {"hierarchical", {}},
-      {"none", [](const Loads& /*loads*/) { return std::vector<Move>(); }, Measuring::nothing},
-  };
+  static std::vector<NamedBalancer> known = [] {
+    std::vector<NamedBalancer> all;
+    for (std::size_t kind = 0; kind < kBalancerNames.size(); ++kind) {
+      all.push_back(built_in_balancer(static_cast<BalancerKind>(kind)));
+    }
+    const auto move_nothing = [](const Loads& /*loads*/) { return std::vector<Move>(); };
+    all.push_back({"none", ignoring_positions(move_nothing), Measuring::nothing, true});
+    return all;
+  }();
   return known;
 }
 
@@ -65,12 +69,16 @@ class BalancingExtension final : public Extension {
  public:
   std::vector<Flag> flags() override {
     return {
-        {"+balancer", "NAME", "refine, greedy, graph, hierarchical, rotate, random or none; refine",
+        {"+balancer", "NAME",
+         "refine, greedy, graph, curve, bisect, rotate, random or none; refine",
          [this](std::string_view name) { settings_.balancer = balancer_called(name); }},
-        {"+balance-every", "SECONDS", "balance the load this often, while the program runs on",
+        {"+balance-every", "SECONDS|auto",
+         "balance the load this often, or when it pays, as the program runs",
          [this](std::string_view text) {
+           settings_.is_automatic = text == "auto";
+           if (settings_.is_automatic) text = "0.001";  // Until the first forecast.
            settings_.period = std::chrono::ceil<Duration>(std::chrono::duration<double>(
-               real_between(text, 1e-6, 1e9, "seconds from 1e-6 to 1e9, such as 0.5")));
+               real_between(text, 1e-6, 1e9, "seconds from 1e-6 to 1e9, such as 0.5, or auto")));
          }},
         {"+pe-speeds", "LIST", "the PEs' relative speeds, as 1,1,0.5, repeated along the PEs",
          [this](std::string_view list) { settings_.speeds = speeds_in(list); }},
@@ -97,7 +105,15 @@ void require_measuring(Measuring what) { measuring_required = std::max(measuring
 std::unique_ptr<Extension> make_balancing() { return std::make_unique<BalancingExtension>(); }
 
 NamedBalancer built_in_balancer(BalancerKind kind) {
-  return known_balancers()[static_cast<std::size_t>(kind)];
+  NamedBalancer balancer{
+      kBalancerNames[static_cast<std::size_t>(kind)],
+      {},
+      kind == BalancerKind::graph ? Measuring::time_and_traffic : Measuring::time,
+      true};
+  if (kind != BalancerKind::refine && kind != BalancerKind::hierarchical) {
+    balancer.function = std::bind_front(run_balancer, kind);
+  }
+  return balancer;
 }
 
 Future<BalanceReport> start_balancing() {
@@ -109,22 +125,36 @@ Future<BalanceReport> start_balancing(BalancerKind kind) {
   return this_pe().service<Balancing>().request(built_in_balancer(kind));
 }
 
-Future<BalanceReport> start_balancing(Balancer own) {
+Future<BalanceReport> start_balancing(PlacingBalancer own) {
   if (!own) throw Error("balance was given an empty Balancer");
   return this_pe().service<Balancing>().request(
       {"custom", std::move(own), Measuring::time_and_traffic});
 }
 
+PlacingBalancer ignoring_positions(Balancer balancer) {
+  if (!balancer) return {};
+  return [balancer = std::move(balancer)](
+             const Loads& loads, std::span<const Position> /*unused*/) { return balancer(loads); };
+}
+
+void add_placing_balancer(std::string name, PlacingBalancer balancer) {
+  if (current_pe != nullptr) throw Error("add_balancer must be called before run");
+  if (name.empty() || !balancer) throw Error("add_balancer needs a name and a function");
+  auto& known = known_balancers();
+  // Programs had these two names for their own before they were built in.
+  std::erase_if(known, [&](const NamedBalancer& each) {
+    return each.name == name && each.is_built_in && (name == "curve" || name == "bisect");
+  });
+  if (std::ranges::find(known, name, &NamedBalancer::name) != known.end()) {
+    throw Error(fmt::format("there already is a balancer called \"{}\"", name));
+  }
+  known.push_back({std::move(name), std::move(balancer), Measuring::time_and_traffic});
+}
+
 }  // namespace detail
 
 void add_balancer(std::string name, Balancer balancer) {
-  if (detail::current_pe != nullptr) throw Error("add_balancer must be called before run");
-  if (name.empty() || !balancer) throw Error("add_balancer needs a name and a function");
-  auto& known = detail::known_balancers();
-  if (std::ranges::find(known, name, &detail::NamedBalancer::name) != known.end()) {
-    throw Error(fmt::format("there already is a balancer called \"{}\"", name));
-  }
-  known.push_back({std::move(name), std::move(balancer), detail::Measuring::time_and_traffic});
+  detail::add_placing_balancer(std::move(name), detail::ignoring_positions(std::move(balancer)));
 }
 
 void set_pe_speed(double speed) {

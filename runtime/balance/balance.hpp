@@ -34,7 +34,16 @@ inline constexpr const auto& has_balancing = at_load<&register_extension, &make_
 
 Future<BalanceReport> start_balancing();
 Future<BalanceReport> start_balancing(BalancerKind kind);
-Future<BalanceReport> start_balancing(Balancer own);
+Future<BalanceReport> start_balancing(PlacingBalancer own);
+
+/// Empty for an empty one.
+PlacingBalancer ignoring_positions(Balancer balancer);
+void add_placing_balancer(std::string name, PlacingBalancer balancer);
+
+/// A function that can take either one parameter or two gets one.
+template <class Function>
+concept WantsPositions =
+    std::is_convertible_v<Function, PlacingBalancer> && !std::is_convertible_v<Function, Balancer>;
 
 }  // namespace detail
 
@@ -58,14 +67,23 @@ Future<BalanceReport> balance(detail::BuiltInBalancer<Kind> /*balancer*/) {
 /// move that cannot be, nothing moves and the awaiter gets the error.
 template <class Function, detail::Measuring What = detail::Measuring::time_and_traffic>
 Future<BalanceReport> balance(Function balancer) {
-  static_assert(std::is_convertible_v<Function, Balancer>,
+  static_assert(std::is_convertible_v<Function, Balancer> || detail::WantsPositions<Function>,
                 "amulet: a balancer needs std::vector<Move> operator()(const Loads&).");
   (void)detail::program_measures<What>;
-  return detail::start_balancing(Balancer(std::move(balancer)));
+  if constexpr (detail::WantsPositions<Function>) {
+    return detail::start_balancing(detail::PlacingBalancer(std::move(balancer)));
+  } else {
+    return detail::start_balancing(detail::ignoring_positions(Balancer(std::move(balancer))));
+  }
 }
 
 /// Lets +balancer choose `balancer` by `name`. Call it before `run`.
 void add_balancer(std::string name, Balancer balancer);
+/// The same for one whose second parameter is a span of the objects' positions.
+template <detail::WantsPositions Function>
+void add_balancer(std::string name, Function balancer) {
+  detail::add_placing_balancer(std::move(name), std::move(balancer));
+}
 
 /// Tells balancers how fast the calling PE is from now on. The default is 1, or from +pe-speeds.
 void set_pe_speed(double speed);

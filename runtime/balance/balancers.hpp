@@ -4,7 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <vector>
+
+#include "amulet/runtime/objects/position.hpp"
 
 namespace amulet {
 
@@ -50,17 +53,35 @@ double imbalance(const Loads& loads, const std::vector<Move>& moves = {});
 
 namespace detail {
 
-enum class BalancerKind : std::uint8_t { greedy, refine, graph, rotate, random, hierarchical };
+enum class BalancerKind : std::uint8_t {
+  greedy,
+  refine,
+  graph,
+  rotate,
+  random,
+  hierarchical,
+  curve,
+  bisect
+};
 
-std::vector<Move> run_balancer(BalancerKind kind, const Loads& loads);
+/// A balancer that is told where the objects are.
+using PlacingBalancer = std::function<std::vector<Move>(const Loads&, std::span<const Position>)>;
+
+std::vector<Move> run_balancer(BalancerKind kind, const Loads& loads,
+                               std::span<const Position> positions);
 
 /// Each has a type of its own, which tells `balance` what the program must measure.
 template <BalancerKind Kind>
 struct BuiltInBalancer {
   std::vector<Move> operator()(const Loads& loads) const
-    requires(Kind != BalancerKind::hierarchical)
+    requires(Kind < BalancerKind::hierarchical)
   {
-    return run_balancer(Kind, loads);
+    return run_balancer(Kind, loads, {});
+  }
+  std::vector<Move> operator()(const Loads& loads, std::span<const Position> positions) const
+    requires(Kind > BalancerKind::hierarchical)
+  {
+    return run_balancer(Kind, loads, positions);
   }
 };
 
@@ -70,12 +91,18 @@ struct BuiltInBalancer {
 namespace balancer {
 /// Deals the objects out afresh, heaviest first. Nearly all move.
 inline constexpr detail::BuiltInBalancer<detail::BalancerKind::greedy> greedy;
-/// Moves few objects, off the PEs that are more than 2% over. The default.
+/// Moves few objects, off the PEs that are more than 2% over. The default. Given to
+/// `balance`, it works in groups of PEs, so that none holds all the loads.
 inline constexpr detail::BuiltInBalancer<detail::BalancerKind::refine> refine;
 /// Keeps together the objects that talk to each other.
 inline constexpr detail::BuiltInBalancer<detail::BalancerKind::graph> graph;
-/// Refines between groups of PEs and then within each, so that no PE holds all the loads.
+/// The same as `refine`.
 inline constexpr detail::BuiltInBalancer<detail::BalancerKind::hierarchical> hierarchical;
+/// Cuts a Hilbert curve through the objects' positions. It is called with those too.
+inline constexpr detail::BuiltInBalancer<detail::BalancerKind::curve> curve;
+/// Halves the objects across their longest extent, again and again. It is called with positions
+/// too.
+inline constexpr detail::BuiltInBalancer<detail::BalancerKind::bisect> bisect;
 /// For tests: every object goes to the next PE.
 inline constexpr detail::BuiltInBalancer<detail::BalancerKind::rotate> rotate;
 /// For tests: every object goes anywhere, the same way for the same `Loads::serial`.

@@ -20,12 +20,24 @@ Task<> answer_when_ready(Future<void> future, Reply done) {
   done.deliver({});
 }
 
-/// About as many groups as each has PEs, and two at least.
-int hierarchical_group_size(int num_pes) { return static_cast<int>(std::sqrt(num_pes)); }
+/// A leader hears from this many PEs, and a site too heavy for its share upsets them by little.
+constexpr int kPesInGroup = 32;
+
+GroupSums sums_of(const GroupPlan& plan) {
+  const QuietFloats quiet;
+  const Layout layout = plan.layout();
+  GroupSums sums;
+  for (int pe = 0; pe < layout.num_pes(); ++pe) {
+    sums.add({layout.time_of(pe) * layout.speed_of(pe), layout.speed_of(pe), layout.time_of(pe)});
+  }
+  return sums;
+}
 
 }  // namespace
 
 void BalancingSummary::merge(const BalancingSummary& other) {
+  load += other.load;
+  speed += other.speed;
   longest_before = std::max(longest_before, other.longest_before);
   longest_after = std::max(longest_after, other.longest_after);
   moved += other.moved;
@@ -34,7 +46,7 @@ void BalancingSummary::merge(const BalancingSummary& other) {
 
 Balancing::Balancing(Pe& pe, BalanceSettings chosen)
     : settings(std::move(chosen)),
-      meter(pe, settings.measuring, [this] { request_periodic(last_serial_); }),
+      meter(pe, settings.measuring, [this] { request_periodic(last_turn_); }),
       pe_(pe) {
   meter.set_speed(settings.speeds[pe.rank % settings.speeds.size()]);
   arm_timer();
@@ -46,13 +58,8 @@ StepMode Balancing::mode() const {
   return periodic ? StepMode::urgent : StepMode::ordinary;
 }
 
-int Balancing::leader_of(int group) const {
-  return parameters().group_size == pe_.num_pes ? parameters().root
-                                                : group * parameters().group_size;
-}
-
 void Balancing::arm_timer() {
-  if (settings.period && pe_.num_pes > 1) meter.due = pe_.transport.now() + *settings.period;
+  if (period_ && pe_.num_pes > 1) meter.due = pe_.transport.now() + *period_;
 }
 
 /// Returns an address that takes `count` replies, after which `done` gets one.
@@ -70,15 +77,14 @@ Future<BalanceReport> Balancing::request(NamedBalancer balancer, bool periodic) 
   return Future<BalanceReport>(result);
 }
 
-/// Climbs the PE tree once a period. PE 0 drops the request if a balancing has begun since
-/// `last_serial`.
-void Balancing::request_periodic(std::uint64_t last_serial) {
-  if (periodic_requested_after_ >= last_serial) return;
-  periodic_requested_after_ = last_serial;
+/// Climbs the PE tree once a period. PE 0 drops the request if a turn has begun since
+/// `last_turn`.
+void Balancing::request_periodic(std::uint64_t last_turn) {
+  if (periodic_requested_after_ >= last_turn) return;
+  periodic_requested_after_ = last_turn;
   if (pe_.rank != 0) {
-    tell<&Balancing::request_periodic>(tree_links(pe_.topology(), 0, pe_.rank).parent,
-                                       {last_serial});
-  } else if (turns_given_ == last_serial) {
+    tell<&Balancing::request_periodic>(tree_links(pe_.topology(), 0, pe_.rank).parent, {last_turn});
+  } else if (turns_given_ == last_turn) {
     request(settings.balancer, true);
   }
 }
@@ -88,133 +94,141 @@ void Balancing::queue_turn(int caller) {
   if (turns_.size() == 1) tell<&Balancing::begin>(caller, {++turns_given_});
 }
 
-void Balancing::begin(std::uint64_t serial) {
+void Balancing::begin(std::uint64_t turn) {
   invariant(!requests_.empty(), "a PE gets a turn only for a request of its own");
-  RuntimeTask::launch<Balancing>(pe_, coordinate(serial));
+  RuntimeTask::launch<Balancing>(pe_, coordinate(turn));
 }
 
 /// The root's part, from its turn to its caller's report.
-Task<> Balancing::coordinate(std::uint64_t serial) {
+Task<> Balancing::coordinate(std::uint64_t turn) {
   const Request& request = requests_.front();
-  const NamedBalancer& balancer = request.balancer;
-  const StepMode step_mode = request.periodic ? StepMode::urgent : StepMode::ordinary;
-  const BalancingParameters chosen{
-      .serial = serial,
-      .root = pe_.rank,
-      .group_size = balancer.function ? pe_.num_pes : hierarchical_group_size(pe_.num_pes),
-      .periodic = request.periodic,
-      .with_traffic = balancer.needs == Measuring::time_and_traffic,
-      .balancer = balancer.name};
-  const SurveyTotals found = co_await sweep<&Balancing::survey>("balance", {chosen}, step_mode);
-
-  std::optional<QuietFloats> quiet(std::in_place);
-  std::vector<GroupTotal> totals;
-  for (const auto& [group, total] : found.by_group) totals.push_back(total);
-  const double ideal = ideal_time(totals);
-  const Expectation<void> groups = expect_many("balance", totals.size());
-  std::vector<GroupQuota> quotas(totals.size(), {.ideal = ideal, .done = groups.reply});
-  for (const Transfer& transfer : level_groups(totals)) {
-    quotas[transfer.from].exports.push_back(transfer);
-    ++quotas[transfer.to].batches_due;
+  const bool forecasts = request.periodic && settings.is_automatic;
+  Duration start = pe_.transport.now();
+  bool pays = true;
+  if (forecasts) {
+    const LoadSample all = co_await sweep<&Balancing::sample>(
+        "balance", {turn, forecast_.interval(), forecast_.kept()}, StepMode::urgent);
+    const QuietFloats quiet;
+    const Duration now = pe_.transport.now();
+    pays = forecast_.favours_balancing(all, now, now - start);
+    start = now;
   }
-  for (int group = 0; group < std::ssize(quotas); ++group) {
-    tell<&Balancing::set_quota>(leader_of(group), {quotas[group]});
+  BalanceReport report;
+  if (pays) report = co_await balance_all(turn, request);
+  if (pays && forecasts) {
+    const QuietFloats quiet;
+    forecast_.note_balancing(pe_.transport.now(), pe_.transport.now() - start, report.after);
   }
-  quiet.reset();
-  co_await groups.future;
-
-  const BalancingSummary all = co_await sweep<&Balancing::sum_up>("balance", {}, step_mode);
   tell<&Balancing::end_turn>(0);
-
-  quiet.emplace();
-  const auto over_ideal = [&](double time) { return ideal > 0 ? std::max(time / ideal, 1.0) : 1; };
-  if (request.error) {
-    request.result->fail(request.error);
-  } else {
-    request.result->set(BalanceReport{over_ideal(all.longest_before), over_ideal(all.longest_after),
-                                      all.moved, all.pinned});
-  }
+  request.error ? request.result->fail(request.error) : request.result->set(report);
   requests_.pop_front();
 }
 
-SurveyTotals Balancing::survey(BalancingParameters given) {
-  invariant(!state_.parameters && given.serial == last_serial_ + 1,
-            "every PE takes part in every balancing, one at a time");
+LoadSample Balancing::sample(std::uint64_t turn, Duration interval, double kept) {
+  const QuietFloats quiet;
+  last_turn_ = turn;
+  period_ = interval;
+  arm_timer();
+  return meter.sample(kept);
+}
+
+Task<BalanceReport> Balancing::balance_all(std::uint64_t turn, const Request& request) {
+  const NamedBalancer& balancer = request.balancer;
+  const StepMode step_mode = request.periodic ? StepMode::urgent : StepMode::ordinary;
+  const Expectation<void> landed = expect<void>("balance");
+  const BalancingParameters chosen{
+      .turn = turn,
+      .groups = {pe_.num_pes, balancer.function ? pe_.num_pes : kPesInGroup, pe_.rank},
+      .periodic = request.periodic,
+      .with_traffic = balancer.needs == Measuring::time_and_traffic,
+      .in_groups = !balancer.function,
+      .balancer = balancer.name,
+      .done = landed.reply};
+  post_broadcast_step<&Balancing::survey>(pe_, step_mode, {chosen});
+  co_await landed.future;
+  const BalancingSummary all = co_await sweep<&Balancing::sum_up>("balance", {}, step_mode);
+  const QuietFloats quiet;
+  const double ideal = all.load / all.speed;
+  const auto over_ideal = [&](double time) { return ideal > 0 ? std::max(time / ideal, 1.0) : 1; };
+  co_return BalanceReport{over_ideal(all.longest_before), over_ideal(all.longest_after), all.moved,
+                          all.pinned};
+}
+
+void Balancing::survey(BalancingParameters given) {
+  invariant(!state_.parameters, "every PE takes part in every balancing, one at a time");
   const QuietFloats quiet;
   state_.parameters = std::move(given);
+  ++balancings_;
   meter.due = Duration::max();
-  PeLoad loads = meter.survey(parameters().periodic, parameters().with_traffic);
-  double load = loads.background;
+  const PeLoad loads = meter.survey(parameters().periodic, parameters().with_traffic);
+  BalancingSummary& own = state_.summary;
+  own = {.load = loads.background, .speed = loads.speed};
   for (const SiteLoad& site : loads.sites) {
-    load += site.load;
-    state_.summary.pinned += site.state == SiteLoad::State::pinned ? 1 : 0;
+    own.load += site.load;
+    own.pinned += site.state == SiteLoad::State::pinned ? 1 : 0;
   }
-  state_.summary.longest_before = load / loads.speed;
-  state_.speed = loads.speed;
-  state_.load_after = load;
-  const int group = pe_.rank / parameters().group_size;
-  tell<&Balancing::add_loads>(leader_of(group), {std::move(loads)});
-  return {{{group, {load, state_.speed}}}};
+  own.longest_before = own.load / own.speed;
+  state_.load_after = own.load;
+  const Groups& groups = parameters().groups;
+  Leader::send_loads(pe_, groups, mode(), loads);
+  if (groups.leader_of(pe_.rank / groups.size) == pe_.rank)
+    RuntimeTask::launch<Balancing>(pe_, lead());
 }
 
-void Balancing::add_loads(PeLoad loads) {
-  state_.loads.push_back(std::move(loads));
-  plan_if_ready();
-}
-
-void Balancing::set_quota(GroupQuota quota) {
-  invariant(state_.parameters && !state_.quota, "a leader gets one quota, after its survey");
-  state_.quota = std::move(quota);
-  plan_if_ready();
-}
-
-void Balancing::add_imports(const std::vector<SiteLoad>& batch) {
-  state_.imports.insert(state_.imports.end(), batch.begin(), batch.end());
-  ++state_.batches;
-  plan_if_ready();
-}
-
-/// A leader's loads, quota and imports come in any order. It exports once it has the first two.
-void Balancing::plan_if_ready() {
-  if (!state_.quota) return;
-  const QuietFloats quiet;
-  const GroupQuota& quota = *state_.quota;
-  if (!state_.plan) {
-    const int size = parameters().group_size;
-    const int members = std::min(size, pe_.num_pes - pe_.rank / size * size);
-    if (std::cmp_less(state_.loads.size(), members)) return;
-    state_.plan.emplace(std::move(state_.loads), parameters().serial);
-    auto batches = state_.plan->export_sites(quota.exports, quota.ideal);
-    for (std::size_t i = 0; i < batches.size(); ++i) {
-      tell<&Balancing::add_imports>(leader_of(quota.exports[i].to), {std::move(batches[i])});
-    }
-  }
-  invariant(state_.batches <= quota.batches_due, "a leader gets only the batches of its quota");
-  if (state_.batches < quota.batches_due) return;
-  if (!state_.imports.empty()) state_.plan->import_sites(std::move(state_.imports));
-  order_moves();
-}
-
-void Balancing::order_moves() {
+/// A leader's part.
+Task<> Balancing::lead() {
+  auto& leader = pe_.service<Leader>();
+  leader.begin(parameters().groups, mode());
+  GroupPlan plan(co_await leader.collect_loads(), balancings_);
   std::map<int, std::vector<MoveOrder>> orders;
-  if (parameters().group_size < pe_.num_pes || !requests_.front().balancer.function) {
-    state_.plan->improve(balancer::refine);
-    orders = state_.plan->orders();
+  if (parameters().in_groups) {
+    if (co_await level_groups(plan)) orders = plan.orders();
   } else {
     try {
-      state_.plan->improve(requests_.front().balancer.function);
-      orders = state_.plan->orders();
+      const QuietFloats quiet;
+      plan.improve(requests_.front().balancer.function);
+      orders = plan.orders();
     } catch (...) {
       requests_.front().error = std::current_exception();
     }
   }
-  state_.plan.reset();
-  const Reply receipt = answer_after(orders.size(), state_.quota->done);
-  for (auto& [pe, some] : orders) tell<&Balancing::carry_out>(pe, {std::move(some), receipt});
+  const Expectation<void> landed = expect_many("balance", orders.size());
+  for (auto& [pe, some] : orders) tell<&Balancing::carry_out>(pe, {std::move(some), landed.reply});
+  co_await landed.future;
+  co_await leader.end(parameters().done);
+}
+
+/// Returns whether the plans of all groups together are worth carrying out. No PE can know of a
+/// move before every PE has been surveyed, as the scans wait for that.
+Task<bool> Balancing::level_groups(GroupPlan& plan) {
+  constexpr double kCloseEnough = 0.005;
+  constexpr double kLeastGain = 1.001;
+  auto& leader = pe_.service<Leader>();
+  const GroupSums own = sums_of(plan);
+  const GroupSums before = (co_await leader.scan(own)).all;
+  if (before.load == 0) co_return false;
+
+  std::optional<QuietFloats> quiet(std::in_place);
+  const double ideal = before.load / before.speed;
+  const double surplus = plan.surplus(ideal);
+  const bool is_even = std::abs(surplus) <= kCloseEnough * ideal * own.speed;
+  std::vector<SiteLoad> exports;
+  if (!is_even && surplus > 0) exports = plan.export_sites(surplus, ideal);
+  quiet.reset();
+  std::vector<SiteLoad> imports =
+      co_await leader.trade(std::move(exports), is_even ? 0 : -surplus, ideal);
+
+  quiet.emplace();
+  if (!imports.empty()) plan.import_sites(std::move(imports));
+  plan.level(ideal);
+  quiet.reset();
+  const GroupSums after = (co_await leader.scan(sums_of(plan))).all;
+  co_return parameters().groups.count() == 1 || after.longest < before.longest / kLeastGain;
 }
 
 /// Answers `done` when each order has been skipped or has landed, and each destination knows its
-/// new load. A periodic balancing only advises its moves, and so does not wait for them.
+/// new load. It does not wait for a move that is only advised: a periodic balancing's, or one that
+/// waits for a move point.
 void Balancing::carry_out(const std::vector<MoveOrder>& orders, const Reply& done) {
   invariant(state_.parameters.has_value(), "orders reach a PE between its survey and the sum-up");
   std::map<int, double> load_sent;
@@ -234,9 +248,9 @@ bool Balancing::start_move(const MoveOrder& order, const Reply& receipt) {
   Object* object = meter.surveyed(order.slot);
   const Mobility mobility = object != nullptr ? mobility_of(*object) : Mobility::fixed;
   const bool periodic = parameters().periodic;
-  const bool moves = mobility == Mobility::free || (mobility == Mobility::busy && periodic);
+  const bool moves = mobility != Mobility::fixed && (mobility != Mobility::busy || periodic);
   if (object != nullptr) ++(moves ? state_.summary.moved : state_.summary.pinned);
-  if (moves && !periodic) {
+  if (mobility == Mobility::free && !periodic) {
     move_now(*object, order.to, receipt);
   } else {
     if (moves) advise_move(*object, order.to);
@@ -252,12 +266,11 @@ void Balancing::credit(double load, const Reply& done) {
 }
 
 BalancingSummary Balancing::sum_up() {
-  invariant(!state_.plan, "every leader has ordered its moves before the sum-up");
   const QuietFloats quiet;
   BalancingSummary own = state_.summary;
-  own.longest_after = std::max(state_.load_after, 0.0) / state_.speed;
+  own.longest_after = std::max(state_.load_after, 0.0) / own.speed;
   if (auto& figures = pe_.service<Figures>(); figures.wanted) {
-    figures.balancings.push_back({.serial = parameters().serial,
+    figures.balancings.push_back({.serial = balancings_,
                                   .balancer = parameters().balancer,
                                   .nanoseconds = pe_.transport.now().count(),
                                   .load_before = own.longest_before,
@@ -265,7 +278,7 @@ BalancingSummary Balancing::sum_up() {
                                   .moved = own.moved,
                                   .pinned = own.pinned});
   }
-  last_serial_ = parameters().serial;
+  last_turn_ = parameters().turn;
   state_ = {};
   arm_timer();
   return own;

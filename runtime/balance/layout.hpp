@@ -60,6 +60,15 @@ inline constexpr double kRefineTolerance = 1.02;
 /// Brings each PE within `tolerance` times the ideal, or as near as it can, in few moves.
 void refine(Layout& layout, double tolerance);
 
+/// How far over the ideal the balancers that keep neighbours together leave a PE alone.
+inline constexpr double kCutTolerance = 1.04;
+
+/// These two give each PE a compact part of space.
+void cut_curve(Layout& layout, std::span<const Position> positions);
+void bisect_space(Layout& layout, std::span<const Position> positions);
+/// The sum of the objects' squared distances from the middle of their PEs' objects.
+double scatter_of(const Layout& layout, std::span<const Position> positions);
+
 /// Cuts the graph of links into a part for each PE.
 void partition(Layout& layout);
 

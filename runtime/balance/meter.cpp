@@ -27,7 +27,29 @@ std::uint64_t name_at(const Collection& collection, const Key& key) {
   return site_name(collection.locations->id, number_of(key));
 }
 
+/// The first three coordinates of an index that is a number or lies in a dense shape.
+Position position_of_index(const Object& object) {
+  const Shape shape = object.identity().shape;
+  if (!shape) return {object.key.is_number() ? static_cast<double>(object.key.number()) : 0};
+  Position position;
+  std::uint64_t rest = object.key.number();
+  for (std::size_t axis = shape.extents().size(); axis-- > 0; rest /= shape.extents()[axis]) {
+    if (axis < 3) position[axis] = static_cast<double>(rest % shape.extents()[axis]);
+  }
+  return position;
+}
+
 }  // namespace
+
+void LoadSample::merge(const LoadSample& other) {
+  load += other.load;
+  speed += other.speed;
+  measured += other.measured;
+  longest = std::max(longest, other.longest);
+  longest_run = std::max(longest_run, other.longest_run);
+  most_elements = std::max(most_elements, other.most_elements);
+  most_migrated_bytes = std::max(most_migrated_bytes, other.most_migrated_bytes);
+}
 
 Meter::Meter(Pe& pe, Measuring what, std::function<void()> on_due)
     : pe_(pe),
@@ -72,6 +94,7 @@ void Meter::method_ended(const Context& context, Ticks /*start*/, Ticks time) {
 
 /// The system's clock is dear, so on a real machine it is read after each 20 µs of methods.
 [[gnu::noinline]] void Meter::look_at_clock() {
+  longest_run_ = std::max(longest_run_, -until_clock_);
   until_clock_ = pe_.process.simulated ? 0 : static_cast<Ticks>(20e-6 / seconds_per_tick_);
   if (due == Duration::max() || pe_.transport.now() < due) return;
   due = Duration::max();
@@ -100,7 +123,9 @@ std::optional<SiteLoad> Meter::survey_site(Object& object, bool patient) {
   SiteLoad site{.array = locations.id,
                 .index = number_of(object.key),
                 .pe = pe_.rank,
-                .slot = surveyed_.size()};
+                .slot = surveyed_.size(),
+                .position = position_of_index(object)};
+  bool is_placed = false;
   bool first = true;
   bool stubborn = false;
   for (const Collection* collection : locations.members) {
@@ -111,13 +136,14 @@ std::optional<SiteLoad> Meter::survey_site(Object& object, bool patient) {
     if (Extras* extras = member->rare) {
       site.load += extras->settings.load.value_or(extras->settings.measured);
       extras->settings.measured *= kCarriedOver;
+      if (extras->position && !std::exchange(is_placed, true)) site.position = *extras->position;
       stubborn |= !std::exchange(extras->came_free, false) && member->pins != 0;
     }
   }
   const Mobility mobility = mobility_of(object);
   if (mobility == Mobility::fixed || (mobility == Mobility::busy && !patient)) {
     site.state = SiteLoad::State::pinned;
-  } else if (stubborn) {
+  } else if (stubborn && mobility != Mobility::looping) {
     site.state = SiteLoad::State::long_running;
   }
   surveyed_.push_back({object.identity().id, object.key, site.load});
@@ -127,6 +153,8 @@ std::optional<SiteLoad> Meter::survey_site(Object& object, bool patient) {
 PeLoad Meter::survey(bool patient, bool with_talks) {
   PeLoad found{.pe = pe_.rank, .speed = speed_, .background = background_};
   background_ *= kCarriedOver;
+  longest_run_ = 0;
+  migrated_before_ = pe_.collections->migrated_bytes;
   surveyed_.clear();
   for (const auto& [id, collection] : pe_.collections->known()) {
     if (!holds_elements(*collection)) continue;
@@ -140,6 +168,29 @@ PeLoad Meter::survey(bool patient, bool with_talks) {
   }
   erase_if(talks_, [](const auto& talk) { return talk.second.messages < kFaintestTalk; });
   return found;
+}
+
+LoadSample Meter::sample(double kept) {
+  LoadSample own{.load = background_,
+                 .speed = speed_,
+                 .measured = background_,
+                 .longest_run = seconds_per_tick_ * static_cast<double>(longest_run_),
+                 .most_migrated_bytes = pe_.collections->migrated_bytes - migrated_before_};
+  background_ *= kept;
+  longest_run_ = static_cast<Ticks>(kept * static_cast<double>(longest_run_));
+  for (const auto& [id, collection] : pe_.collections->known()) {
+    if (!holds_elements(*collection)) continue;
+    own.most_elements += collection->residents().size();
+    for (const Object* object : collection->residents()) {
+      if (object->rare == nullptr) continue;
+      Extras::Settings& settings = object->rare->settings;
+      own.load += settings.load.value_or(settings.measured);
+      own.measured += settings.measured;
+      settings.measured *= kept;
+    }
+  }
+  own.longest = own.load / speed_;
+  return own;
 }
 
 Object* Meter::surveyed(std::uint64_t slot) const {

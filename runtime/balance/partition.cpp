@@ -24,7 +24,6 @@ constexpr double kWeightSum = 1 << 28;
 constexpr std::size_t kMostEntries = std::numeric_limits<idx_t>::max() / 2;
 constexpr std::size_t kFewestVerticesInPart = 3;
 constexpr idx_t kMetisExcessPerMille = 20;
-constexpr double kGraphTolerance = 1.04;
 constexpr idx_t kNotInGraph = -1;
 
 idx_t scaled_weight(double weight, double sum) {
@@ -193,7 +192,7 @@ void partition(Layout& layout) {
   for (std::size_t vertex = 0; vertex < part_of.size(); ++vertex) {
     layout.move(graph.objects[vertex], parts[part_of[vertex]].pe);
   }
-  refine(layout, kGraphTolerance);
+  refine(layout, kCutTolerance);
 }
 
 }  // namespace amulet::detail

@@ -1,4 +1,4 @@
-// Runs balancers on a group's loads, and levels groups with each other.
+// Runs balancers on a group's loads.
 #include "amulet/runtime/balance/plan.hpp"
 
 #include <fmt/core.h>
@@ -10,7 +10,6 @@
 #include <tuple>
 
 #include "amulet/pup/error.hpp"
-#include "amulet/runtime/balance/layout.hpp"
 #include "amulet/runtime/messages/handlers.hpp"
 
 namespace amulet::detail {
@@ -47,34 +46,6 @@ std::uint64_t site_name(std::uint64_t array, std::uint64_t index) {
   return hash_bytes(std::as_bytes(std::span(both)));
 }
 
-double ideal_time(std::span<const GroupTotal> groups) {
-  GroupTotal all;
-  for (const GroupTotal& group : groups) all.add(group);
-  return all.load / all.speed;
-}
-
-std::vector<Transfer> level_groups(std::span<const GroupTotal> groups) {
-  constexpr double kCloseEnough = 0.005;
-  const double ideal = ideal_time(groups);
-  std::vector<double> room;
-  for (const GroupTotal& group : groups) room.push_back(ideal * group.speed - group.load);
-  std::vector<Transfer> transfers;
-  const auto count = static_cast<int>(groups.size());
-  for (int from = 0, to = 0; from < count && to < count;) {
-    if (-room[from] <= kCloseEnough * ideal * groups[from].speed) {
-      ++from;
-    } else if (room[to] <= 0) {
-      ++to;
-    } else {
-      const double load = std::min(-room[from], room[to]);
-      transfers.push_back({from, to, load});
-      room[from] += load;
-      room[to] -= load;
-    }
-  }
-  return transfers;
-}
-
 void check_moves(const Loads& loads, const std::vector<Move>& moves) {
   std::vector<bool> moved(loads.objects.size());
   for (const auto& [object, pe] : moves) {
@@ -106,20 +77,26 @@ GroupPlan::GroupPlan(std::vector<PeLoad> pes, std::uint64_t serial) {
   loads_.links = links_among(sites_, pes);
 }
 
-std::vector<std::vector<SiteLoad>> GroupPlan::export_sites(std::span<const Transfer> transfers,
-                                                           double ideal) {
-  if (transfers.empty()) return {};
-  // Each importer stands in as one more PE, just fast enough for its share.
+double GroupPlan::surplus(double ideal) const {
+  const double most = ideal * std::ranges::max(loads_.pes, {}, &Loads::Pe::speed).speed;
+  double sum = 0;
+  for (const Loads::Pe& pe : loads_.pes) sum += std::min(pe.background - (ideal * pe.speed), 0.0);
+  for (const SiteLoad& site : sites_) sum += std::min(site.load, most);
+  return sum;
+}
+
+std::vector<SiteLoad> GroupPlan::export_sites(double load, double ideal) {
+  // The other groups stand in as one more PE, just fast enough for that load.
   const auto own_pes = static_cast<int>(loads_.pes.size());
-  for (const Transfer& transfer : transfers) loads_.pes.push_back({.speed = transfer.load / ideal});
-  improve(balancer::refine);
+  loads_.pes.push_back({.speed = load / ideal});
+  level(ideal);
   loads_.pes.resize(own_pes);
 
-  std::vector<std::vector<SiteLoad>> batches(transfers.size());
+  std::vector<SiteLoad> exports;
   std::size_t kept = 0;
   for (std::size_t i = 0; i < sites_.size(); ++i) {
     if (loads_.objects[i].pe >= own_pes) {
-      batches[loads_.objects[i].pe - own_pes].push_back(sites_[i]);
+      exports.push_back(sites_[i]);
     } else {
       sites_[kept] = sites_[i];
       loads_.objects[kept++] = loads_.objects[i];
@@ -127,7 +104,7 @@ std::vector<std::vector<SiteLoad>> GroupPlan::export_sites(std::span<const Trans
   }
   sites_.resize(kept);
   loads_.objects.resize(kept);
-  return batches;
+  return exports;
 }
 
 void GroupPlan::import_sites(std::vector<SiteLoad> imports) {
@@ -143,7 +120,18 @@ void GroupPlan::import_sites(std::vector<SiteLoad> imports) {
   for (const Move& move : layout.moves()) loads_.objects[move.object].pe = move.pe;
 }
 
-void GroupPlan::improve(const Balancer& balancer) {
+void GroupPlan::level(double ideal) {
+  improve([ideal](const Loads& loads, std::span<const Position> /*positions*/) {
+    Layout layout(loads);
+    if (layout.ideal() > 0)
+      refine(layout, kRefineTolerance * std::max(ideal / layout.ideal(), 1.0));
+    return layout.moves();
+  });
+}
+
+void GroupPlan::improve(const PlacingBalancer& balancer) {
+  std::vector<Position> positions(sites_.size());
+  std::ranges::transform(sites_, positions.begin(), &SiteLoad::position);
   // The sites that are sure to move do what they can, before any hope rests on the others.
   for (const SiteLoad::State turn : {SiteLoad::State::movable, SiteLoad::State::long_running}) {
     const bool has_any = std::ranges::find(sites_, turn, &SiteLoad::state) != sites_.end();
@@ -151,7 +139,7 @@ void GroupPlan::improve(const Balancer& balancer) {
     for (std::size_t i = 0; i < sites_.size(); ++i) {
       loads_.objects[i].pinned = sites_[i].state != turn;
     }
-    const std::vector<Move> moves = balancer(loads_);
+    const std::vector<Move> moves = balancer(loads_, positions);
     check_moves(loads_, moves);
     for (const Move& move : moves) loads_.objects[move.object].pe = move.pe;
   }

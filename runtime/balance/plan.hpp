@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "amulet/runtime/balance/balancers.hpp"
+#include "amulet/runtime/balance/layout.hpp"
 
 namespace amulet::detail {
 
@@ -24,6 +24,7 @@ struct SiteLoad {
   int pe = 0;
   std::uint64_t slot = 0;  ///< In its PE's survey.
   State state = State::movable;
+  Position position{};
 };
 
 /// Names a site in a TrafficEdge. If two sites share a name, a link is misplaced and nothing worse.
@@ -45,25 +46,6 @@ struct PeLoad {
   std::vector<TrafficEdge> edges;
 };
 
-struct GroupTotal {
-  double load = 0;
-  double speed = 0;
-
-  void add(const GroupTotal& other) { *this = {load + other.load, speed + other.speed}; }
-};
-
-/// Load that one group is to hand to another.
-struct Transfer {
-  int from = 0;
-  int to = 0;
-  double load = 0;
-};
-
-/// Every PE's time if these groups were in perfect balance.
-double ideal_time(std::span<const GroupTotal> groups);
-/// Fewer transfers than there are groups, in order of `from`.
-std::vector<Transfer> level_groups(std::span<const GroupTotal> groups);
-
 /// Tells a PE to move the site that has `slot` in its survey.
 struct MoveOrder {
   std::uint64_t slot = 0;
@@ -78,13 +60,19 @@ class GroupPlan {
  public:
   GroupPlan(std::vector<PeLoad> pes, std::uint64_t serial);
 
-  /// Gives up a batch of sites for each of `transfers`.
-  std::vector<std::vector<SiteLoad>> export_sites(std::span<const Transfer> transfers,
-                                                  double ideal);
+  /// The group as it is now planned.
+  Layout layout() const { return Layout(loads_); }
+
+  /// The load over what its PEs can do in the `ideal` time. A site counts as one PE at most.
+  double surplus(double ideal) const;
+  /// Gives up sites of about that `load`, given every PE's `ideal` time.
+  std::vector<SiteLoad> export_sites(double load, double ideal);
   /// Finds PEs for the sites that other groups have given up.
   void import_sites(std::vector<SiteLoad> imports);
   /// Applies the moves that `balancer` asks for. Throws if one of them is not allowed.
-  void improve(const Balancer& balancer);
+  void improve(const PlacingBalancer& balancer);
+  /// Brings each PE as near to `ideal` as `refine` does.
+  void level(double ideal);
   /// The planned moves, by the PE that must carry them out.
   std::map<int, std::vector<MoveOrder>> orders() const;
 

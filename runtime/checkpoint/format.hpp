@@ -17,7 +17,7 @@ namespace amulet::detail::stored {
 static_assert(std::endian::native == std::endian::little, "the format is little-endian");
 
 inline constexpr std::array<char, 8> kMagic{'A', 'M', 'U', 'L', 'E', 'T', 'C', 'P'};
-inline constexpr std::uint32_t kVersion = 2;
+inline constexpr std::uint32_t kVersion = 3;
 /// Each version since this one has only added to it, so one reader serves them all.
 inline constexpr std::uint32_t kOldestVersion = 1;
 /// A file is cut into blocks of this size, the last 8 bytes of each being its checksum.
@@ -107,8 +107,8 @@ struct Entry {
 
 /// Then come the contents of `inboxes` inboxes, and then what the object's `pup` packs.
 struct Object {
-  /// Version 1 has only kMigratable.
-  enum Flag : std::uint8_t { kMigratable = 1, kHasClass = 2, kHasStreams = 4 };
+  /// Version 1 has only kMigratable, and version 2 lacks kHasPosition.
+  enum Flag : std::uint8_t { kMigratable = 1, kHasClass = 2, kHasStreams = 4, kHasPosition = 8 };
 
   std::uint64_t next_round = 0;
   double load = -1;     ///< From `set_load`, or negative.
@@ -117,14 +117,18 @@ struct Object {
   std::uint32_t inboxes = 0;  ///< 0 if they are all empty.
   std::string class_name{};   ///< Empty unless it derives from its array's.
   Octets streams{};           ///< Those of InOrder, or empty.
+  bool has_position = false;
+  std::array<double, 3> position{};
 
   void pup(auto& p) {
     std::uint8_t flags = (migratable ? kMigratable : 0) | (class_name.empty() ? 0 : kHasClass) |
-                         (streams.empty() ? 0 : kHasStreams);
+                         (streams.empty() ? 0 : kHasStreams) | (has_position ? kHasPosition : 0);
     p | next_round | load | measured | flags | inboxes;
     if (p.unpacking()) migratable = (flags & kMigratable) != 0;
     if ((flags & kHasClass) != 0) p | class_name;
     if ((flags & kHasStreams) != 0) p | streams;
+    if (p.unpacking()) has_position = (flags & kHasPosition) != 0;
+    if (has_position) p | position;
   }
 };
 

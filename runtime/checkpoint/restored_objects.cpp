@@ -77,6 +77,9 @@ void restore_object(Collection& collection, const Key& key, std::uint64_t first_
     settings.measured = front.measured;
     settings.migratable = front.migratable;
   }
+  if (const auto [x, y, z] = front.position; front.has_position) {
+    object.extras().position.reset(new Position{x, y, z});
+  }
   if (!front.streams.empty()) ordering_of(object) = unpack<Ordering>(front.streams);
   unpack_inboxes(object, front.inboxes, record);
   unpack_own(object, record);

@@ -104,6 +104,10 @@ class PartWriter {
       record.measured = object.rare->settings.measured;
       record.migratable = object.rare->settings.migratable;
       if (const Handler* own = object.rare->own_class) record.class_name = unique_name(*own);
+      if (const auto& at = object.rare->position) {
+        record.has_position = true;
+        record.position = {at->x, at->y, at->z};
+      }
       if (object.rare->ordering) record.streams = pack(*object.rare->ordering);
     }
     add(stored::Entry::object, collection.id, object.key, [&](Packer& packer) {
@@ -200,6 +204,10 @@ Problems name_live_frames(Pe& pe, int caller_pe, std::uintptr_t caller) {
   Problems problems;
   for (const Activity* activity : program_activities(pe)) {
     if (pe.rank == caller_pe && reinterpret_cast<std::uintptr_t>(activity) == caller) continue;
+    if (problems.is_full()) {
+      ++problems.left_out;
+      continue;
+    }
     const Context& context = activity->context();
     const Waitable* reason = activity->waiting_on();
     problems.add(fmt::format("{} on PE {} has a live frame{}, which cannot be saved{}",
@@ -217,7 +225,11 @@ Task<> await_standstill() {
     const std::uintptr_t caller = co_await OwnActivity{};
     const Problems frames =
         co_await sweep<&name_live_frames>(kCheckpointVerb, {this_pe().rank, caller});
-    if (!frames.texts.empty()) throw frames.error();
+    if (frames.texts.empty()) continue;
+    throw Error(fmt::format(
+        "{}\n  A loop must return for a checkpoint, and be called again after it, even if it has a "
+        "move_point: see \"Loops and checkpoints\" in docs/balancing.md",
+        frames.error().what()));
   }
 }
 

@@ -76,6 +76,7 @@ void Broadcasts::number(Notice notice, int priority, OwnedBody arguments, const 
 }
 
 void Broadcasts::receive(const Notice& notice, Message message) {
+  pe_.scopes.note_wide(message.ticket);
   OwnedBody kept(message.body);
   message = {.target = collection_.id,
              .priority = message.priority,
@@ -99,8 +100,9 @@ void Broadcasts::log(const Notice& notice, OwnedBody arguments, const Ticket& ti
     being_destroyed_ = true;
     // No request gets a number after this one, so no sender need stay for one.
     for (Own& unheard : own_) unheard.sender = {};
-    // The root must see every resignation, to know that no round of contributions is under way.
-    collectives_of(collection_).contributions.flush_reports();
+    last_round_ = notice.number;
+    if (is_root()) on_values_closed(notice.number);
+    collectives_of(collection_).note_heard();
   }
   while (log_.size() <= notice.number - floor_) log_.emplace_back();
   log_[notice.number - floor_] = std::move(added);
@@ -121,6 +123,7 @@ void Broadcasts::serve() {
         logged.charge = std::move(own_.front().charge);
         logged.receipt = own_.front().receipt;
         own_.pop_front();
+        collectives_of(collection_).note_heard();
       }
       hear(served_ + 1);
       next_resident_ = 0;
@@ -177,6 +180,16 @@ void Broadcasts::trim(std::uint64_t floor) {
     invariant(floor_ < heard(), "only a broadcast that has run here leaves the log");
     redeem(pe_, log_.front()->receipt, 1);
   }
+}
+
+/// The root must see every resignation, to know that no round of contributions is under way. A PE
+/// waits until its subtree's members are gone, so that theirs travel as one.
+void Broadcasts::on_values_closed(std::uint64_t round) {
+  if (!being_destroyed_ || round != last_round_) return;
+  is_subtree_destroyed_ = true;
+  Collectives& collectives = collectives_of(collection_);
+  collectives.contributions.flush_reports();
+  if (collectives.census) collectives.census->note_change();
 }
 
 void Broadcasts::on_settled() {

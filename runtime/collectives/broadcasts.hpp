@@ -31,6 +31,8 @@ class Broadcasts final : public Stream {
   /// `receipt` is not redeemed.
   void note_own(Hold sender, std::size_t bytes, const Receipt& receipt);
 
+  bool has_own_unheard() const { return !own_.empty(); }
+
   /// At the root: gives a broadcast its number, and sends it on its way.
   void number(Notice notice, int priority, OwnedBody arguments, const Reply& reply, Route route,
               const Ticket& ticket);
@@ -47,6 +49,8 @@ class Broadcasts final : public Stream {
 
   /// Whether this PE has heard that the collection is being destroyed.
   bool being_destroyed() const { return being_destroyed_; }
+  /// Whether that is so, and members below this PE have yet to go.
+  bool awaits_destruction() const { return being_destroyed_ && !is_subtree_destroyed_; }
   /// At the root: whether every broadcast has been taken by all, and answered.
   bool all_done() const { return settled() == numbered_ && unanswered_ == 0; }
 
@@ -86,6 +90,7 @@ class Broadcasts final : public Stream {
   void continue_later(std::function<void(Broadcasts&)> rest) const;
   void run_on(Object& member, Round& round, Entry& entry);
 
+  void on_values_closed(std::uint64_t round) override;
   void on_settled() override;
   bool wants_values(const Round& round) const override { return static_cast<bool>(round.reply); }
   void fire(Round& round) override;
@@ -98,6 +103,8 @@ class Broadcasts final : public Stream {
   std::deque<Own> own_;
   Freeing freeing_{*this};
   bool being_destroyed_ = false;
+  bool is_subtree_destroyed_ = false;
+  std::uint64_t last_round_ = 0;  ///< The one that destroys it.
 
   // At the root.
   std::uint64_t numbered_ = 0;

@@ -70,6 +70,10 @@ void Census::run() {
   });
   tallies.review(collection_.id);
   if (tree.parent < 0) return collectives_of(collection_).retire_if_done();
+  // Unless a tagged collective may be waiting for them, a destroy's resignations travel as one.
+  if (collectives_of(collection_).broadcasts.awaits_destruction() &&
+      !tallies.has_any(collection_.id))
+    return;
   const bool is_vacant = collection_.residents().empty() &&
                          std::ranges::all_of(children_, std::mem_fn(&Subtree::is_vacant));
   if (is_vacant == told_.is_vacant && ledger_.empty()) return;

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "amulet/runtime/collectives/bookings.hpp"
 #include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/strategy_layer.hpp"
 
@@ -31,6 +32,7 @@ void retire(Pe& pe, const Message& message, std::uint64_t results) {
   Collectives& collectives = *collectives_for(pe, message);
   if (collectives.contributions.hold_behind(results, message)) return;
   post_each<&retire>(pe, collectives.tree.children, {.target = message.target}, results);
+  collectives.refuse_waiting();
   pe.collections->remove(message.target);
 }
 
@@ -52,13 +54,43 @@ void Collectives::expect(const CollectivePosition& position, std::uint64_t membe
   if (census) census->expect(members);
 }
 
+Collectives::~Collectives() = default;
+
+CollectivePosition Collectives::book(std::uint64_t members) {
+  const CollectivePosition position{{.next = broadcasts.numbered()},
+                                    {.next = contributions.settled()}};
+  expect(position, members);
+  return position;
+}
+
+Bookings& Collectives::bookings() {
+  if (!bookings_) bookings_ = std::make_unique<Bookings>(collection_);
+  return *bookings_;
+}
+
+void Collectives::review_bookings() { bookings_->review(); }
+
+void Collectives::refuse_waiting() {
+  if (bookings_) bookings_->refuse_all();
+}
+
 void Collectives::submit(Request request, OwnedBody arguments, Hold sender) {
-  Pe& pe = collection_.pe;
   if (broadcasts.being_destroyed()) return refuse(request);
-  request.origin = pe.rank;
-  if (request.kind != Request::Kind::insert) {
-    broadcasts.note_own(std::move(sender), arguments.view().size(), request.receipt);
+  const bool is_insert = request.kind == Request::Kind::insert;
+  if (is_insert && tree.parent < 0) {
+    const CollectivePosition position = book(request.keys.size());
+    insert(std::move(request), position, 0, arguments.view());
+  } else if (is_insert || (bookings_ && bookings_->has_requests())) {
+    bookings().add(std::move(request), std::move(arguments), std::move(sender));
+  } else {
+    send_to_root(std::move(request), std::move(arguments), std::move(sender));
   }
+}
+
+void Collectives::send_to_root(Request request, OwnedBody arguments, Hold sender) {
+  Pe& pe = collection_.pe;
+  request.origin = pe.rank;
+  broadcasts.note_own(std::move(sender), arguments.view().size(), request.receipt);
   if (tree.parent < 0) return take(std::move(request), std::move(arguments));
   request.serial = submitted_++;
   post<&request_to_root>(
@@ -81,14 +113,6 @@ void Collectives::receive(Request request, OwnedBody arguments) {
 
 void Collectives::take(Request request, OwnedBody arguments) {
   if (broadcasts.being_destroyed()) return refuse(request);
-  if (request.kind == Request::Kind::insert) {
-    const CollectivePosition position{{.next = broadcasts.numbered()},
-                                      {.next = contributions.settled()}};
-    expect(position, request.keys.size());
-    const int origin = request.origin;
-    insert(std::move(request), position, 0, arguments.view());
-    return collection_.pe.outbox.push_back_on(origin);
-  }
   const bool destroys_collection = request.kind == Request::Kind::destroy_collection;
   broadcasts.number({.origin = request.origin,
                      .method = request.handler,

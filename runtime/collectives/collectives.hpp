@@ -15,6 +15,8 @@
 
 namespace amulet::detail {
 
+class Bookings;
+
 class Collectives final : public Membership {
  public:
   /// A broadcast, or an insert from outside the collection.
@@ -43,11 +45,12 @@ class Collectives final : public Membership {
 
   /// `members` are those that it is created with.
   Collectives(Collection& collection, std::uint64_t members);
+  ~Collectives() override;
 
   /// At the root: books members that no member has inserted.
   void expect(const CollectivePosition& position, std::uint64_t members);
 
-  /// Sends `request` to the root, which takes each PE's in order.
+  /// Each PE's requests take effect in order.
   void submit(Request request, OwnedBody arguments, Hold sender = {});
   void receive(Request request, OwnedBody arguments);
   /// A member's child starts at that member's next rounds, and is booked with its next payments.
@@ -55,6 +58,13 @@ class Collectives final : public Membership {
   /// Tells whoever waits for `request` that its collection is gone. If nobody does, it throws
   /// to a caller who is still there, and else warns.
   static void refuse(const Request& request);
+
+  /// This PE has heard of a broadcast of its own, or that the collection is being destroyed.
+  void note_heard() {
+    if (bookings_) review_bookings();
+  }
+  /// Called as the collection is about to be forgotten here.
+  void refuse_waiting();
 
   /// At the root: has every PE forget a destroyed collection, once nothing of it is under way.
   void retire_if_done() {
@@ -79,17 +89,25 @@ class Collectives final : public Membership {
   const std::unique_ptr<Census> census;  ///< Null in a program with no tagged collective.
 
  private:
+  friend Bookings;
+
   struct Origin {
     std::uint64_t next = 0;
     std::map<std::uint64_t, std::pair<Request, OwnedBody>> early;
   };
 
+  Bookings& bookings();
+  void review_bookings();
+  /// At the root: books members inserted from outside, and returns where they start.
+  CollectivePosition book(std::uint64_t members);
+  void send_to_root(Request request, OwnedBody arguments, Hold sender);
   void retire_destroyed();
   void take(Request request, OwnedBody arguments);
   void insert(Request request, const CollectivePosition& position, std::uint32_t generation,
               const Body& arguments);
 
   Collection& collection_;
+  std::unique_ptr<Bookings> bookings_;  ///< Null until an insert passes this PE.
   std::uint64_t submitted_ = 0;
   bool closed_ = false;
   bool retired_ = false;

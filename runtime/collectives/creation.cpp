@@ -24,6 +24,7 @@ std::uint64_t members_of(const Pe& pe, const Order& order) {
 }
 
 void build(Pe& pe, const Order& order, const Body& arguments) {
+  pe.scopes.note_wide(order.ticket);
   const InScope in_scope(pe.scopes, order.ticket);
   const std::uint64_t members = members_of(pe, order);
   Collection& collection = pe.collections->add(order.spec);

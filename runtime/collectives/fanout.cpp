@@ -7,6 +7,32 @@
 
 namespace amulet::detail {
 
+Reply expect_moved_answer(MovedAnswer answer) {
+  struct Expected final : FutureState<void> {
+    explicit Expected(MovedAnswer moved) : FutureState("a member"), moved(std::move(moved)) {}
+
+    void accept(const Body& body, bool /*last_use*/) override {
+      try {
+        moved.add(moved, body);
+      } catch (...) {
+        return fail(std::current_exception());
+      }
+      end();
+    }
+    void fail(std::exception_ptr error) override {
+      moved.answers.add_failure(explain(error));
+      end();
+    }
+    void end() {
+      moved.answers.end_frame();
+      set();
+    }
+
+    MovedAnswer moved;
+  };
+  return expect_reply(*new Expected(std::move(answer)));
+}
+
 [[gnu::noinline]] bool Payload::open(Answers* answers) try {
   opened_ = Ref(method_->as<OpenFanout>()(arguments_));
   return true;

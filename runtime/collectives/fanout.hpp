@@ -52,6 +52,17 @@ class Fanout : public Pooled {
   std::uint64_t references_ = 0;
 };
 
+/// The answer of a member that has moved in mid-method. It still counts as running where it began.
+struct MovedAnswer {
+  Answers& answers;
+  Ref<Fanout> fanout;  ///< It holds the operation.
+  const void* op;
+  Key member;
+  void (*add)(const MovedAnswer&, const Body& result);
+};
+
+Reply expect_moved_answer(MovedAnswer answer);
+
 /// The table of a handler for many targets. `arguments` outlive the call, but not the Fanout.
 using OpenFanout = Fanout* (*)(const OwnedBody& arguments);
 

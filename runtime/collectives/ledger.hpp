@@ -33,6 +33,8 @@ class Ledger {
 
   bool balanced() const { return first_ == 0 && later_.all_zero(); }
   bool empty() const { return balanced() && takers_ == 0; }
+  /// Chains of inserts leave counts on each PE that cancel only at the root.
+  bool is_long() const { return later_.generations() > 64; }
   std::uint64_t takers() const { return takers_; }
   /// How many have not paid, once every payment made has been added.
   std::uint64_t outstanding() const { return std::max<std::int64_t>(first_ + later_.total(), 0); }

@@ -1,13 +1,15 @@
 // Calls on a section: one message to each PE where members are thought to be.
 //
 // A member that is not there gets a message of its own, which finds it as any other does. The
-// caller counts answers up to the section's length, so nothing is set up, kept or refreshed.
+// caller counts answers up to the section's length, so nothing is set up, kept or refreshed. Where
+// the PEs are many, the caller hands parts of the section to some of them, who do the same.
 // Under a strategy the PEs get one message between them, and their answers retrace its path.
 #include <algorithm>
 #include <map>
 
 #include "amulet/runtime/collectives/fanout.hpp"
 #include "amulet/runtime/collectives/requests.hpp"
+#include "amulet/runtime/collectives/section_answers.hpp"
 #include "amulet/runtime/collectives/section_plans.hpp"
 #include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
@@ -22,143 +24,6 @@ struct Call {
   Receipt receipt{};
   Ticket ticket{};  ///< To be redeemed for each member.
 };
-
-/// Names a multicast that travels by a strategy: its caller's PE, and a serial from 1.
-using MulticastId = std::pair<int, std::uint64_t>;
-
-/// Combines the answers of this PE and of those that a multicast reached through it.
-class Junctions final : public Service {
- public:
-  explicit Junctions(Pe& pe) : pe_(pe) {}
-
-  MulticastId start() { return {pe_.rank, ++started_}; }
-  void expect(const MulticastId& multicast_id, const Upstream& upstream) {
-    open_[multicast_id].upstream = upstream;
-  }
-  void add(const MulticastId& multicast_id, const Reply& gatherer, PartialResult gathered,
-           int answers);
-
-  void prepare_report() override {
-    for (auto& [multicast_id, junction] : open_) {
-      if (junction.gathered.count != 0)
-        emit(junction.gatherer, std::exchange(junction.gathered, {}));
-    }
-  }
-
- private:
-  struct Junction {
-    Upstream upstream{.answers = 0};
-    int answers = 0;
-    Reply gatherer;
-    PartialResult gathered;
-  };
-
-  Pe& pe_;
-  std::map<MulticastId, Junction> open_;
-  std::uint64_t started_ = 0;
-};
-
-void answers_from_beyond(Pe& pe, const Message& message, const MulticastId& multicast_id,
-                         const Reply& gatherer, int answers) {
-  pe.service<Junctions>().add(multicast_id, gatherer, unpack<PartialResult>(message.body.bytes),
-                              answers);
-}
-
-void Junctions::add(const MulticastId& multicast_id, const Reply& gatherer, PartialResult gathered,
-                    int answers) {
-  Junction& junction = open_[multicast_id];
-  junction.gatherer = gatherer;
-  junction.gathered.merge(gathered);
-  junction.answers += answers;
-  if (junction.answers != junction.upstream.answers) return;
-  if (junction.upstream.pe != Upstream::kCaller) {
-    post<&answers_from_beyond>(pe_, junction.upstream.pe,
-                               {.body = pack_body(junction.gathered).view()}, multicast_id,
-                               gatherer, junction.answers);
-  } else if (junction.gathered.count != 0) {
-    emit(gatherer, junction.gathered);
-  }
-  open_.erase(multicast_id);
-}
-
-/// The caller's side. It is addressed as a future, though nothing awaits it.
-class Gatherer final : public FutureState<void> {
- public:
-  Gatherer(Payload payload, const Reply& reply, std::uint64_t members)
-      : FutureState("a section"), payload_(std::move(payload)), reply_(reply), members_(members) {}
-
-  void accept(const Body& body, bool /*last_use*/) override {
-    const InScope in_scope(this_pe().scopes, scope_);
-    auto some = unpack<PartialResult>(body.bytes);
-    gathered_.merge(some);
-    if (gathered_.count == members_) set();
-    if (!reply_) return;
-    if (ready() || !gathered_.error.empty())
-      return payload_.answer(gathered_, std::exchange(reply_, {}));
-    awaited_by(reply_)->set_progress(gathered_.count, members_);
-  }
-
- private:
-  Payload payload_;
-  Reply reply_;
-  std::uint64_t members_;
-  PartialResult gathered_;
-  ScopeHold scope_ = ScopeHold::on_present();
-};
-
-class Visits;
-
-/// One multicast's stay on one PE. It ends with the last coroutine that it started.
-class Visit final : public Pooled, public Answers {
- public:
-  Visit(Visits& visits, const Reply& gatherer, MulticastId multicast_id)
-      : visits_(visits), gatherer_(gatherer), multicast_id_(std::move(multicast_id)) {}
-
-  void frames_ended() override;
-  void add_failure(std::string error) override {
-    emit(gatherer_, PartialResult{.count = 1, .partial = {}, .error = std::move(error)});
-  }
-  void send_gathered() {
-    if (gathered.count != 0) emit(gatherer_, std::exchange(gathered, {}));
-  }
-
- private:
-  Visits& visits_;
-  Reply gatherer_;
-  MulticastId multicast_id_;
-};
-
-class Visits final : public Service {
- public:
-  explicit Visits(Pe& /*pe*/) {}
-
-  /// It counts as running until the caller ends one frame.
-  Visit* begin(const Call& call, const MulticastId& multicast_id = {}) {
-    if (!call.gatherer) return nullptr;
-    auto visit = std::make_unique<Visit>(*this, call.gatherer, multicast_id);
-    visit->running = 1;
-    Visit* address = visit.get();
-    open_.emplace(address, std::move(visit));
-    return address;
-  }
-  void end(Visit* visit) { open_.erase(visit); }
-
-  void prepare_report() override {
-    for (const auto& [address, visit] : open_) visit->send_gathered();
-  }
-
- private:
-  boost::unordered_flat_map<Visit*, std::unique_ptr<Visit>> open_;
-};
-
-void Visit::frames_ended() {
-  if (multicast_id_.second == 0) {
-    send_gathered();
-  } else {
-    this_pe().service<Junctions>().add(multicast_id_, gatherer_, std::move(gathered), 1);
-  }
-  visits_.end(this);
-}
 
 /// If nobody awaits the call, this throws to a caller who is still there, and else warns.
 void refuse(const Call& call, std::uint64_t members, const std::string& reason) {
@@ -180,7 +45,7 @@ struct MulticastToOne {
     Object* member = locate(pe, message, fields);
     if (member == nullptr) return;
     const auto call = unpack<Call>(fields);
-    Visit* visit = pe.service<Visits>().begin(call);
+    Answers* visit = pe.service<MulticastVisits>().begin(call.gatherer);
     Payload(handler_with_id(call.method), OwnedBody(message.body))
         .run(pe, *member, visit, true, call.ticket);
     redeem(pe, call.receipt, 1);
@@ -235,7 +100,7 @@ struct Pass {
   SharedKeys keys;
   Call call;
   Payload payload;
-  Visit* visit;
+  Answers* visit;
   int caller;
   int priority;
   std::size_t last_resident;  ///< The position of the member that may move from the arguments.
@@ -250,7 +115,7 @@ void run_on_members(Pe& pe, const Collection* collection, const Message& message
        std::move(keys),
        call,
        {handler_with_id(call.method), OwnedBody(message.body)},
-       pe.service<Visits>().begin(call, multicast_id),
+       pe.service<MulticastVisits>().begin(call.gatherer, multicast_id),
        multicast_id.first,
        message.priority,
        last}
@@ -297,12 +162,38 @@ void send_by_route(Pe& pe, Route route, const Collection& collection, const Shar
   strategies_of(pe).spread(route, message, spread);
 }
 
+void multicast_onward(Pe& pe, const Message& message, Call call, const std::vector<Key>& keys);
+
 void send_to_pes(Pe& pe, const Collection* collection, const std::vector<Key>& keys,
                  const Call& call, const Message& message) {
   if (collection == nullptr) return refuse(call, keys.size(), "its array has been destroyed");
   std::map<int, std::vector<Key>> by_pe;
   for (const Key& key : keys) by_pe[collection->locations->where(key)].push_back(key);
-  for (const auto& [to, some] : by_pe) post<&multicast_here>(pe, to, message, call, pe.rank, some);
+  constexpr std::size_t kWidest = 16;
+  const std::size_t pes_in_part = (by_pe.size() + kWidest - 1) / kWidest;
+  for (auto next = by_pe.begin(); next != by_pe.end();) {
+    auto& [to, part] = *next++;
+    std::size_t pes = 1;
+    for (; pes < pes_in_part && next != by_pe.end(); ++pes, ++next) {
+      part.insert(part.end(), next->second.begin(), next->second.end());
+    }
+    if (pes == 1) {
+      post<&multicast_here>(pe, to, message, call, pe.rank, part);
+    } else {
+      post<&multicast_onward>(pe, to, message, call, part);
+    }
+  }
+}
+
+/// This PE goes by its own knowledge of where the members are, and is the one to be corrected.
+void multicast_onward(Pe& pe, const Message& message, Call call, const std::vector<Key>& keys) {
+  const Collection* collection = pe.collections->collection_for(message);
+  if (collection == nullptr && !pe.collections->was_destroyed(message.target)) return;
+  if (call.gatherer)
+    call.gatherer = pe.service<Junctions>().combine_for(call.gatherer, keys.size());
+  send_to_pes(pe, collection, keys, call,
+              {.target = message.target, .priority = message.priority, .body = message.body});
+  pe.outbox.push_back_on(message.from);
 }
 
 }  // namespace
@@ -325,10 +216,7 @@ void multicast(std::uint64_t collection, SharedKeys keys, const Handling& handli
     if (reply) Payload(method, std::move(arguments)).answer(nothing, reply);
     return;
   }
-  if (reply) {
-    call.gatherer = expect_reply(*new Gatherer({method, arguments}, reply, keys->size()));
-    awaited_by(reply)->set_progress(0, keys->size());
-  }
+  if (reply) call.gatherer = gather_answers({method, arguments}, reply, keys->size());
   const Route route = pe.service<StrategyRoutes>().choose(handling, method);
   if (route) call.receipt = strategies_of(pe).issue(route, keys->size());
   call.ticket = pe.outbox.issue(keys->size());

@@ -107,7 +107,7 @@ void Stream::leave(std::uint64_t next) {
 void Stream::resign(const StreamPosition& cursor) {
   Round& unpaid = round(cursor.next);
   unpaid.ledger.pay(cursor, false);
-  if (cursor.next < closed_ || flushing_reports_) touch(unpaid);
+  if (cursor.next < closed_ || flushing_reports_ || unpaid.ledger.is_long()) touch(unpaid);
 }
 
 void Stream::hear(std::uint64_t count) {
@@ -168,6 +168,7 @@ void Stream::run() {
   if (is_root()) settle();
   // A round that a resident still owes stays listed, since that resident may be at a lower one.
   std::erase_if(touched_, [&](Round* round) {
+    if (round->ledger.is_long() && !is_root()) report_ledger(*round);
     if (round->number >= closed_ && !flushing_reports_) {
       round->listed = false;
       return true;
@@ -189,6 +190,15 @@ void Stream::close_rounds() {
   }
 }
 
+[[gnu::always_inline]] inline Postbox Stream::to_parent() const {
+  return {tree_.parent, handler_of<Raw<&round_report>>.id, collection_.id};
+}
+
+void Stream::report_ledger(Round& round) {
+  emit(to_parent(), Report{.round = round.number, .sender = pe_.rank, .kind = kind_},
+       std::exchange(round.ledger, {}));
+}
+
 /// Returns whether there is nothing more to do until the round is touched again.
 bool Stream::report(Round& round) {
   if (owed_here(round.number) && !round.closure_unreported && !flushing_reports_) return false;
@@ -203,7 +213,7 @@ bool Stream::report(Round& round) {
       .closes = std::exchange(round.closure_unreported, false),
       .closes_values = values_ready && !std::exchange(round.values_closed, true),
       .has_values = (values_ready || flushing_reports_) && round.gathered.count != 0};
-  const Postbox parent{tree_.parent, handler_of<Raw<&round_report>>.id, collection_.id};
+  const Postbox parent = to_parent();
   if (report.has_values && round.signature) {
     emit(parent, report, round.ledger, true, *round.signature, round.gathered);
     round.signature->tickets = {};
@@ -212,6 +222,7 @@ bool Stream::report(Round& round) {
   } else if (report.closes || report.closes_values || !round.ledger.empty()) {
     emit(parent, report, round.ledger);
   }
+  if (report.closes_values) on_values_closed(round.number);
   round.ledger = {};
   if (report.has_values) round.gathered = {};
   round.listed = false;

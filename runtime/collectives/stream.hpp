@@ -22,6 +22,7 @@
 namespace amulet::detail {
 
 class Stream;
+struct Postbox;
 
 /// What all of a round's contributions must agree on.
 struct RoundSignature : Pooled {
@@ -126,6 +127,8 @@ class Stream : Deferred {
   virtual void fire(Round& round) = 0;
   /// This PE has paid `round`, and waits only for children.
   virtual void on_waiting_for_children(std::uint64_t /*round*/) {}
+  /// This PE has reported all the values of its subtree that were not late.
+  virtual void on_values_closed(std::uint64_t /*round*/) {}
   virtual void on_child_closed(int /*child*/, std::uint64_t /*round*/) {}
 
   Collection& collection_;
@@ -141,6 +144,8 @@ class Stream : Deferred {
   bool owed_here(std::uint64_t number) const { return residents_ != 0 && lowest_ <= number; }
   void run() override;
   void close_rounds();
+  Postbox to_parent() const;
+  void report_ledger(Round& round);
   bool report(Round& round);
   void settle();
   void conclude(Round& round);

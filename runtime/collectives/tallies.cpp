@@ -61,6 +61,9 @@ Tally& Tallies::look_up(const TallyKey& key, Collection* whole) {
     spare_tallies_.pop_back();
     tally->key = key;
     tally->whole = whole;
+    if (whole != nullptr && collectives_of(*whole).broadcasts.awaits_destruction()) {
+      collectives_of(*whole).census->note_change();
+    }
   }
   recent_ = tally.get();
   return *tally;
@@ -82,6 +85,11 @@ void Tallies::touch(Tally& tally) {
   if (tally.open == nullptr || std::exchange(tally.listed, true)) return;
   touched_.push_back(&tally);
   pe_.scheduler.soon(*this);
+}
+
+bool Tallies::has_any(std::uint64_t collection) const {
+  return std::ranges::any_of(tallies_,
+                             [&](const auto& each) { return each.first.collection == collection; });
 }
 
 void Tallies::review(std::uint64_t collection) {

@@ -97,6 +97,7 @@ class Tallies final : public Service, Deferred {
 
   /// Looks at the tallies of a whole collection again, as its census has changed.
   void review(std::uint64_t collection);
+  bool has_any(std::uint64_t collection) const;
   /// A collective of the whole collection whose result the member with this anchor has yet to get.
   const TallyKey* awaited_by(std::uint64_t collection, Object* const* anchor) const;
 

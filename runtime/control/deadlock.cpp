@@ -20,8 +20,10 @@ struct Lines {
   std::vector<std::string> kept;
   std::uint64_t left_out = 0;
 
+  bool is_full() const { return kept.size() == kMostLines; }
+
   void add(std::string line) {
-    if (kept.size() == kMostLines) {
+    if (is_full()) {
       ++left_out;
     } else {
       kept.push_back(std::move(line));
@@ -63,15 +65,19 @@ Findings list_findings(Pe& pe) {
   for (const Activity* activity : program_activities(pe)) {
     const Context& context = activity->context();
     const bool is_main = context.actor == nullptr && pe.rank == 0;
+    const bool leads = is_main || activity->waiting_on()->is_suspect();
+    Lines& lines = leads ? findings.suspects : findings.waiters;
+    if (lines.is_full()) {
+      ++lines.left_out;
+      continue;
+    }
     std::string place = is_main ? "" : fmt::format("on PE {} ", pe.rank);
     if (const ScopeShare* share = activity->scope().share()) {
       place += fmt::format("in {} ", Scopes::name_of(share->scope()));
     }
-    const std::string line =
+    lines.add(
         report_line(pe.scheduler.name_of(context),
-                    fmt::format("{}waits for {}", place, activity->waiting_on()->describe()));
-    const bool leads = is_main || activity->waiting_on()->is_suspect();
-    (leads ? findings.suspects : findings.waiters).add(line);
+                    fmt::format("{}waits for {}", place, activity->waiting_on()->describe())));
   }
   std::vector<std::string> causes;
   pe.each_service([&](Service& service) { service.report(causes); });

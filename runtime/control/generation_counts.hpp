@@ -5,10 +5,8 @@
 // parent's. These cannot: the lowest generation with a piece unreported stands above zero.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <utility>
-#include <vector>
+#include <map>
 
 namespace amulet::detail {
 
@@ -16,22 +14,18 @@ class GenerationCounts {
  public:
   [[gnu::noinline]] void add(std::uint64_t generation, std::int64_t count) {
     if (count == 0) return;
-    const auto entry = std::ranges::lower_bound(entries_, generation, {}, &Entry::first);
-    if (entry == entries_.end() || entry->first != generation) {
-      entries_.insert(entry, {generation, count});
-      return;
-    }
-    entry->second += count;
-    if (entry->second == 0) entries_.erase(entry);
+    const auto entry = entries_.try_emplace(generation).first;
+    if ((entry->second += count) == 0) entries_.erase(entry);
   }
   void add(const GenerationCounts& other) {
     for (const auto& [generation, count] : other.entries_) add(generation, count);
   }
 
   bool all_zero() const { return entries_.empty(); }
+  std::size_t generations() const { return entries_.size(); }
   std::int64_t total() const {
     std::int64_t sum = 0;
-    for (const Entry& entry : entries_) sum += entry.second;
+    for (const auto& [generation, count] : entries_) sum += count;
     return sum;
   }
 
@@ -42,9 +36,7 @@ class GenerationCounts {
   }
 
  private:
-  using Entry = std::pair<std::uint64_t, std::int64_t>;
-
-  std::vector<Entry> entries_;  ///< Sorted, and without zeros.
+  std::map<std::uint64_t, std::int64_t> entries_;  ///< Without zeros.
 };
 
 }  // namespace amulet::detail

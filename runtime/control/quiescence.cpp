@@ -5,6 +5,7 @@
 #include <span>
 
 #include "amulet/runtime/control/deadlock.hpp"
+#include "amulet/runtime/control/pe_tree.hpp"
 #include "amulet/runtime/control/runtime_task.hpp"
 #include "amulet/runtime/control/shutdown.hpp"
 #include "amulet/runtime/control/sweep.hpp"
@@ -30,9 +31,7 @@ Future<std::uint64_t> count_frames_when_quiet(const char* verb) {
   return std::move(future);
 }
 
-void announce_task_done() {
-  post_step<&Quiescence::count_task_done>(this_pe(), 0, StepMode::ordinary);
-}
+void announce_task_done() { this_pe().service<Quiescence>().count_task_done(); }
 
 void WaveCounts::merge(const WaveCounts& other) {
   traffic.sent += other.traffic.sent;
@@ -40,40 +39,38 @@ void WaveCounts::merge(const WaveCounts& other) {
   outside.offloads += other.outside.offloads;
   outside.waits += other.outside.waits;
   outside.mpi_calls += other.outside.mpi_calls;
+  for (std::size_t i = 0; i < waiters.size(); ++i) waiters[i] += other.waiters[i];
+  tasks_done += other.tasks_done;
   sleepers += other.sleepers;
   frames += other.frames;
 }
 
 Quiescence::Quiescence(Pe& pe) : pe_(pe), idle_delay_(kFirstIdleDelay) {}
 
-bool Quiescence::wanted() const {
-  return tasks_done_ == pe_.topology().num_processes() ||
-         std::ranges::any_of(waiters_, [](const auto& list) { return !list.empty(); });
-}
-
 void Quiescence::add_waiter(Quiet purpose, const Reply& reply) {
-  if (pe_.rank != 0) {
-    return post_step<&Quiescence::add_waiter>(pe_, 0, StepMode::ordinary, {purpose, reply});
-  }
-  waiters_[static_cast<std::size_t>(purpose)].push_back(reply);
-  begin_wave();
+  waiters_[static_cast<std::size_t>(purpose)].push_back({reply, last_wave_});
+  ask_for_waves();
 }
 
 void Quiescence::count_task_done() {
   ++tasks_done_;
-  invariant(tasks_done_ <= pe_.topology().num_processes(), "each process runs one task at a time");
-  resume_waves();
+  ask_for_waves();
 }
 
 void Quiescence::end_outside(OutsideKind kind) {
   const InFlight counted(pe_.outbox);  // So that the next wave differs from the last.
-  if (--(outside_.*kind) == 0 && std::exchange(outside_counted_, false)) {
-    post_step<&Quiescence::resume_waves>(pe_, 0, StepMode::ordinary);
-  }
+  if (--(outside_.*kind) == 0 && std::exchange(outside_counted_, false)) ask_for_waves();
 }
 
-void Quiescence::resume_waves() {
-  if (wanted()) begin_wave();
+/// The request climbs the PE tree. A PE passes on one between two waves, which speaks for all.
+void Quiescence::ask_for_waves() {
+  if (pe_.rank == 0) {
+    wanted_ = true;
+    begin_wave();
+  } else if (!std::exchange(has_asked_, true)) {
+    post_step<&Quiescence::ask_for_waves>(pe_, tree_links(pe_.topology(), 0, pe_.rank).parent,
+                                          StepMode::ordinary);
+  }
 }
 
 Duration Quiescence::watch_for_deadlock() {
@@ -84,7 +81,8 @@ Duration Quiescence::watch_for_deadlock() {
     idle_since_ = now;
     idle_delay_ = kFirstIdleDelay;
   }
-  if (now < idle_since_ + idle_delay_) return idle_since_ + idle_delay_;
+  const Duration due = std::max(idle_since_ + idle_delay_, not_before_);
+  if (now < due) return due;
   begin_wave();
   return now;
 }
@@ -97,8 +95,10 @@ void Quiescence::run() {
   if (std::exchange(drain_first_, false)) {
     broadcast_step<&Quiescence::drain_services>(pe_, StepMode::control);
   }
-  const bool with_frames = !waiters_[static_cast<std::size_t>(Quiet::checkpoint)].empty();
-  start_sweep<&Quiescence::count>(pe_, StepMode::when_idle, {with_frames},
+  constexpr auto kCheckpoint = static_cast<std::size_t>(Quiet::checkpoint);
+  const bool with_frames =
+      !waiters_[kCheckpoint].empty() || (previous_ && previous_->waiters[kCheckpoint] != 0);
+  start_sweep<&Quiescence::count>(pe_, StepMode::when_idle, {last_wave_ + 1, with_frames},
                                   [this](const WaveCounts& counts) { conclude(counts); });
 }
 
@@ -106,10 +106,14 @@ void Quiescence::drain_services() {
   pe_.each_service([](Service& service) { service.drain(); });
 }
 
-WaveCounts Quiescence::count(bool with_frames) {
+WaveCounts Quiescence::count(std::uint64_t wave, bool with_frames) {
+  last_wave_ = wave;
+  has_asked_ = false;
   outside_counted_ = outside_.any();
   return {.traffic = pe_.outbox.traffic(),
           .outside = outside_,
+          .waiters = {waiters_[0].size(), waiters_[1].size()},
+          .tasks_done = tasks_done_,
           .sleepers = pe_.scheduler.has_alarms() ? 1U : 0U,
           .frames = with_frames ? program_activities(pe_).size() : 0};
 }
@@ -127,8 +131,9 @@ void Quiescence::conclude(const WaveCounts& counts) {
   };
   if (balanced && unchanged) {
     previous_.reset();
+    wanted_ = false;
     if (serve_waiters(counts)) {
-      if (wanted()) look_again(false);
+      if (wanted_) look_again(false);
       return;
     }
     if (counts.sleepers == 0 && !counts.outside.may_end_by_itself()) {
@@ -139,28 +144,48 @@ void Quiescence::conclude(const WaveCounts& counts) {
       prepare_deadlock_report(pe_);
       return look_again(false);
     }
-  } else if (wanted() || report_prepared_ || unchanged || (balanced && counts.sleepers == 0)) {
+  } else if (wanted_ || report_prepared_ || unchanged || (balanced && counts.sleepers == 0)) {
     // Totals that stand still and do not balance mean that some service holds messages back.
     return look_again(unchanged);
   }
   idle_since_ = pe_.transport.now();
   idle_delay_ = std::min(2 * idle_delay_, kLongestIdleDelay);
+  // Modelled time is free and waves are not, so a long sleep gets only a few.
+  if (pe_.process.simulated && counts.sleepers != 0) {
+    not_before_ = idle_since_ + std::min(idle_since_, (Duration::max() - idle_since_) / 2);
+  }
 }
 
+/// Returns whether it served any. It sets `wanted_` if others are left for a later quiet.
 bool Quiescence::serve_waiters(const WaveCounts& counts) {
-  if (counts.outside.holds_off_checkpoint()) return false;
-  for (std::vector<Reply>& list : waiters_) {
-    const bool is_programs = &list == &waiters_[static_cast<std::size_t>(Quiet::program)];
-    if (is_programs && counts.outside.any()) return false;
-    if (list.empty()) continue;
-    for (const Reply& reply : list) reply.deliver({std::as_bytes(std::span(&counts.frames, 1))});
-    list.clear();
+  const auto [for_checkpoint, for_program] = counts.waiters;
+  const bool tasks_done = counts.tasks_done == tasks_served_ + pe_.topology().num_processes();
+  if (for_checkpoint != 0 ? counts.outside.holds_off_checkpoint() : counts.outside.any())
+    return false;
+  if (for_checkpoint + for_program == 0) {
+    if (!tasks_done) return false;
+    tasks_served_ = counts.tasks_done;
+    pe_.service<Shutdown>().pause();
     return true;
   }
-  if (tasks_done_ != pe_.topology().num_processes()) return false;
-  tasks_done_ = 0;
-  pe_.service<Shutdown>().pause();
+  wanted_ = tasks_done || (for_checkpoint != 0 && for_program != 0);
+  const Quiet purpose = for_checkpoint != 0 ? Quiet::checkpoint : Quiet::program;
+  const auto index = static_cast<std::size_t>(purpose);
+  if (counts.waiters[index] == waiters_[index].size()) {
+    wake_waiters(purpose, last_wave_, counts.frames);
+  } else {
+    broadcast_step<&Quiescence::wake_waiters>(pe_, StepMode::ordinary,
+                                              {purpose, last_wave_, counts.frames});
+  }
   return true;
+}
+
+/// Those that have come since `wave` wait for a later quiet.
+void Quiescence::wake_waiters(Quiet purpose, std::uint64_t wave, std::uint64_t frames) {
+  std::list<Waiter>& list = waiters_[static_cast<std::size_t>(purpose)];
+  for (; !list.empty() && list.front().after_wave < wave; list.pop_front()) {
+    list.front().reply.deliver({std::as_bytes(std::span(&frames, 1))});
+  }
 }
 
 }  // namespace amulet::detail

@@ -7,6 +7,7 @@
 
 #include "amulet/runtime/control/deadlock.hpp"
 #include "amulet/runtime/control/finish.hpp"
+#include "amulet/runtime/control/scope_relay.hpp"
 #include "amulet/runtime/messages/post.hpp"
 
 namespace amulet::detail {
@@ -16,9 +17,23 @@ namespace {
 constexpr int kScopeSerialBits = 41;
 constexpr std::uint64_t kScopeSerials = std::uint64_t{1} << kScopeSerialBits;
 
-int home_of_scope(std::uint64_t scope) { return static_cast<int>(scope >> kScopeSerialBits); }
+/// With more PEs than this, the reports of a wide scope are added up on their way.
+constexpr int kMostDirectReports = 64;
 
 }  // namespace
+
+int Scopes::home_of(std::uint64_t scope) { return static_cast<int>(scope >> kScopeSerialBits); }
+
+/// A report costs a message and a wait delays the end. So the wait is a small part of the time for
+/// which the scope has been here, and doubles each time that it has proved too short.
+Duration Scopes::lull_for(std::uint64_t scope) {
+  constexpr Duration kOldest = std::chrono::milliseconds(2);
+  constexpr int kFirstFraction = 16;
+  constexpr int kMostDoublings = 3;
+  const Visits& visits = visits_of(scope);
+  return std::min(pe_.transport.now() - visits.first, kOldest) *
+         (1 << std::min(visits.reports, kMostDoublings)) / kFirstFraction;
+}
 
 /// A scope as its home knows it. It is the future that the `finish` awaits.
 class Scopes::Home final : public FutureState<void> {
@@ -91,20 +106,11 @@ void ScopeShare::book() {
   counts_.add(redeeming.generation, -static_cast<std::int64_t>(std::exchange(redeemed, 0)));
 }
 
-/// A report costs a message and a wait delays the end. So the wait is a small part of the time for
-/// which the scope has been here, and doubles each time that it has proved too short.
 void ScopeShare::wait_for_lull() {
-  constexpr Duration kOldest = std::chrono::milliseconds(2);
-  constexpr int kFirstFraction = 16;
-  constexpr int kMostDoublings = 3;
   Pe& pe = scopes_.pe_;
   const Duration now = pe.transport.now();
-  Duration lull{};
-  if (home_of_scope(scope()) != pe.rank) {
-    const Scopes::Visits& visits = scopes_.visits_of(scope());
-    lull = std::min(now - visits.first, kOldest) * (1 << std::min(visits.reports, kMostDoublings)) /
-           kFirstFraction;
-  }
+  const Duration lull =
+      Scopes::home_of(scope()) == pe.rank ? Duration() : scopes_.lull_for(scope());
   booked_lately_ = false;
   if (!waiting_) waiting_.emplace(pe.outbox);
   pe.scheduler.set(*this, now + std::max(lull, Duration(1)));
@@ -120,7 +126,7 @@ void ScopeShare::ring() {
 void ScopeShare::fail(const std::string& error) {
   if (std::exchange(has_failed_, true)) return;
   ++issued;
-  post<&Scopes::scope_error>(scopes_.pe_, home_of_scope(scope()), {.ticket = issuing}, error);
+  post<&Scopes::scope_error>(scopes_.pe_, Scopes::home_of(scope()), {.ticket = issuing}, error);
 }
 
 Scopes::Scopes(Pe& pe) : pe_(pe), outbox_(pe.outbox) {}
@@ -155,9 +161,13 @@ void Scopes::report(ScopeShare& share) {
   const GenerationCounts counts = std::move(share.counts_);
   recent_ = &nobody_;
   shares_.erase(scope);
-  if (home_of_scope(scope) == pe_.rank) return count_at_home(scope, counts);
-  ++visits_of(scope).reports;
-  post<&scope_counts>(pe_, home_of_scope(scope), {.target = scope}, counts);
+  if (home_of(scope) == pe_.rank) return count_at_home(scope, counts);
+  Visits& visits = visits_of(scope);
+  ++visits.reports;
+  if (visits.is_wide && pe_.num_pes > kMostDirectReports) {
+    return pe_.service<ScopeRelay>().add(scope, counts);
+  }
+  post<&scope_counts>(pe_, home_of(scope), {.target = scope}, counts);
 }
 
 void Scopes::scope_counts(Pe& pe, const Message& message, const GenerationCounts& counts) {
@@ -220,7 +230,7 @@ void Scopes::run_for(const Tickets& tickets, const std::function<void()>& work) 
 void Scopes::prepare_report() {
   for (const auto& [scope, share] : shares_) {
     share->book();
-    post<&scope_leftovers>(pe_, home_of_scope(scope), {.target = scope}, share->holds_,
+    post<&scope_leftovers>(pe_, home_of(scope), {.target = scope}, share->holds_,
                            share->counts_.total());
   }
 }
@@ -234,7 +244,7 @@ void Scopes::scope_leftovers(Pe& pe, const Message& message, std::uint64_t holds
 }
 
 std::string Scopes::name_of(std::uint64_t scope) {
-  return fmt::format("scope {}.{}", home_of_scope(scope), scope % kScopeSerials);
+  return fmt::format("scope {}.{}", home_of(scope), scope % kScopeSerials);
 }
 
 Future<void> start_scope(const std::function<void()>& body, const char* file, unsigned line) {

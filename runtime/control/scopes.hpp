@@ -104,6 +104,14 @@ class Scopes {
   /// Redeems `tickets`, and runs `work` so that each of their scopes waits for all that it causes.
   void run_for(const Tickets& tickets, const std::function<void()>& work);
 
+  /// The ticket's scope has come here by a collective of all PEs. In a large job its reports then
+  /// go up the PE tree, as the home could not take one from each.
+  void note_wide(const Ticket& ticket) {
+    if (ticket) [[unlikely]] {
+      visits_of(ticket.scope).is_wide = true;
+    }
+  }
+
   /// Tells each home what is left of its scope here, for the deadlock report.
   void prepare_report();
   /// "scope 0.7": the home, and a serial.
@@ -111,6 +119,7 @@ class Scopes {
 
  private:
   friend ScopeShare;
+  friend class ScopeRelay;
   class Home;
 
   /// How often a scope has come back to this PE, for how long its share should wait for more.
@@ -118,8 +127,12 @@ class Scopes {
     std::uint64_t scope = 0;
     Duration first{};
     int reports = 0;
+    bool is_wide = false;
   };
 
+  static int home_of(std::uint64_t scope);
+  /// How long to wait for more of a scope before reporting.
+  Duration lull_for(std::uint64_t scope);
   void find_share(std::uint64_t scope, std::uint64_t generation);
   Home& add_home();
   Visits& visits_of(std::uint64_t scope);

@@ -10,10 +10,9 @@
 namespace amulet::detail {
 
 void Problems::add(std::string text) {
-  constexpr std::size_t kMostProblems = 8;
   const auto place = std::ranges::lower_bound(texts, text);
   if (place != texts.end() && *place == text) return;
-  if (texts.size() == kMostProblems) {
+  if (is_full()) {
     ++left_out;
   } else {
     texts.insert(place, std::move(text));

@@ -32,6 +32,7 @@ enum class StepMode : std::uint8_t {
 
 /// What went wrong on some PEs: the first few distinct texts, and a count of the rest.
 struct Problems {
+  bool is_full() const { return texts.size() == 8; }
   void add(std::string text);
   void merge(const Problems& other);
   /// Lists the texts, which are kept sorted.
@@ -204,6 +205,12 @@ void post_step(Pe& pe, int to, StepMode mode, const StepArguments<Step>& argumen
 template <auto Step>
 void broadcast_step(Pe& pe, StepMode mode, StepArguments<Step> arguments = {}) {
   OneWayStep<Step>::run(pe, {}, pe.rank, mode, std::move(arguments));
+}
+
+/// The same for a caller that is a coroutine, and so may not run the step itself.
+template <auto Step>
+void post_broadcast_step(Pe& pe, StepMode mode, const StepArguments<Step>& arguments) {
+  post_in_mode<&OneWayStep<Step>::run>(pe, pe.rank, mode, pe.rank, mode, arguments);
 }
 
 /// Sweeps from this PE for a caller that is no coroutine, and calls `done(result)` here. If `Step`

@@ -10,8 +10,6 @@
 
 namespace amulet::detail {
 
-[[noreturn]] void reject_late_reply();
-
 /// A token is a slot and that slot's generation, so a late reply finds nothing.
 class Replies {
  public:
@@ -31,7 +29,7 @@ class Replies {
 
   void add_slot() {
     first_free_ = slots_.size();
-    slots_.push_back({nullptr, first_free_, kNone});
+    slots_.push_back({nullptr, first_free_, kNone, 0});
     ++num_slots_;
   }
 
@@ -61,10 +59,14 @@ class Replies {
   /// Calls `complete` with the state behind a token, and lets go of that if it is then ready.
   [[gnu::always_inline]] void answer(std::uint64_t token, const auto& complete) {
     FutureBase* state = find(token);
-    if (state == nullptr) reject_late_reply();
+    if (state == nullptr) return answer_late(token);
     complete(*state);
     if (state->ready()) remove(token);
   }
+
+  /// A Promise's callback may never be called. Its state is let go some time after nothing else
+  /// holds it, and a call then does nothing.
+  void note_promise(std::uint64_t token);
 
   ~Replies() { close(); }
   void close() {
@@ -87,11 +89,16 @@ class Replies {
     FutureBase* state;  ///< It holds a reference.
     std::uint64_t token;
     std::size_t next_free;
+    std::uint64_t last_abandoned;  ///< A token, or 0.
   };
+
+  void answer_late(std::uint64_t token) const;
 
   std::vector<Slot> slots_;
   std::size_t num_slots_ = 0;
   std::size_t first_free_ = kNone;
+  std::vector<std::uint64_t> promises_;
+  std::size_t promises_kept_ = 0;  ///< By the last search for abandoned ones.
 };
 
 }  // namespace amulet::detail

@@ -16,6 +16,10 @@ namespace {
   return expect_reply(state);
 }
 
+[[noreturn]] void reject_late_reply() {
+  throw Error("a Promise's callback was called after the Promise had its value");
+}
+
 class Countdown final : public FutureState<void> {
  public:
   Countdown(const char* verb, std::uint64_t count) : FutureState(verb) { set_progress(0, count); }
@@ -56,8 +60,30 @@ void note_progress(Pe& pe, const Message& message, std::uint64_t answered, std::
 
 }  // namespace
 
-void reject_late_reply() {
-  throw Error("a Promise's callback was called after the Promise had its value");
+void Replies::answer_late(std::uint64_t token) const {
+  const std::size_t index = token % kGeneration;
+  if (index >= num_slots_ || token > slots_[index].last_abandoned) reject_late_reply();
+}
+
+void Replies::note_promise(std::uint64_t token) {
+  constexpr std::size_t kLeastToSearch = 256;
+  if (promises_.size() >= kLeastToSearch + (2 * promises_kept_)) {
+    std::erase_if(promises_, [this](std::uint64_t each) {
+      const FutureBase* state = find(each);
+      if (state == nullptr || state->is_shared()) return state == nullptr;
+      slots_[each % kGeneration].last_abandoned = each;
+      remove(each);
+      return true;
+    });
+    promises_kept_ = promises_.size();
+  }
+  promises_.push_back(token);
+}
+
+Reply expect_callback(FutureBase& state) {
+  const Reply reply = expect_reply(state);
+  current_pe->replies.note_promise(reply.token);
+  return reply;
 }
 
 Opening Reply::open(std::size_t size) const { return postbox_of(*this).open(size); }

@@ -33,6 +33,8 @@ struct Reply {
 
 /// Keeps `state` until it is ready, and returns its address.
 Reply expect_reply(FutureBase& state);
+/// The same for a Promise, whose state is kept only while something else holds it too.
+Reply expect_callback(FutureBase& state);
 /// The state behind an address on this PE. Throws if it has been completed.
 Ref<FutureBase> awaited_by(const Reply& reply);
 /// Lets go of the state behind an address on this PE.

@@ -44,8 +44,10 @@ void Collections::when_known(std::uint64_t id, std::function<void(Collection*)> 
 }
 
 bool Collections::was_destroyed(std::uint64_t id) const {
-  const bool is_old = id != 0 && (id & kChareBit) == 0 && serial_of(id) <= inherited_;
-  return is_old ? inheritance_ended_ && !known_.contains(id) : destroyed_.contains(id);
+  if (id == 0 || (id & kChareBit) != 0 || known_.contains(id)) return false;
+  if (serial_of(id) <= inherited_) return inheritance_ended_;
+  const auto last = last_added_.find(creator_of(id));
+  return last != last_added_.end() && serial_of(id) <= last->second;
 }
 
 void Collections::inherit(std::uint32_t serial, std::uint64_t chares, bool restarting) {
@@ -94,6 +96,7 @@ Collection& Collections::add(CollectionSpec spec) {
   std::unique_ptr<Collection>& added = known_[id];
   invariant(added == nullptr, "a collection is added once");
   added = std::make_unique<Collection>(*this, pe_, std::move(spec), std::move(locations));
+  if ((id & kChareBit) == 0) last_added_[creator_of(id)] = serial_of(id);
   const Directory& directory = added->locations->directory;
   by_id_.insert(id, {id, added->alias(), added->alias() == 0 ? HomeFormula{} : directory.formula(),
                      &directory.moved(), &directory, added.get()});
@@ -120,7 +123,6 @@ void Collections::remove(std::uint64_t id) {
   if (locations.members.size() == 1) families_.erase(locations.id);
   by_id_.erase(id);
   pe_.outbox.last_collection = {};
-  destroyed_.insert(id);
   for (const OwnedMessage& kept : locations.take_held(id)) return_to_sender(kept.message());
 }
 

@@ -8,7 +8,6 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -88,6 +87,7 @@ class Collections final : public Service, public Actors {
   ObjectBuilder* builder = nullptr;  ///< While a constructor runs.
   std::uint64_t spawned = 0;      ///< This PE's next lone chare has the key spawned * PEs + rank.
   std::uint64_t first_chare = 0;  ///< Lower keys are of an earlier job's chares.
+  std::uint64_t migrated_bytes = 0;  ///< Of all the sites that have left this PE.
   /// Set during a restore. Inserts wait here, as an index may belong to an element yet to be read.
   std::optional<MessageStore> inserts_after_restore;
 
@@ -109,7 +109,8 @@ class Collections final : public Service, public Actors {
   std::map<std::uint64_t, std::unique_ptr<Collection>> known_;
   std::unordered_map<std::uint64_t, std::weak_ptr<Locations>> families_;
   std::unordered_map<std::uint64_t, Parked> parked_;
-  std::unordered_set<std::uint64_t> destroyed_;
+  /// By creator. Its collections come in order, so an earlier one that is not known was destroyed.
+  std::unordered_map<int, std::uint32_t> last_added_;
   std::map<HandlerId, std::uint64_t> undeliverable_;
   std::uint32_t created_ = 0;
   std::uint32_t inherited_ = 0;

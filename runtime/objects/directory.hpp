@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <vector>
 
 #include "amulet/runtime/messages/code_table.hpp"
 #include "amulet/runtime/messages/sender.hpp"
@@ -36,12 +37,7 @@ class Directory {
     return known != nullptr;
   }
 
-  /// A full table keeps what it has for a long while, so that it still serves part of a working
-  /// set that is too large for it.
-  void remember(std::uint64_t code, int pe) {
-    if (known_.size() < capacity_) return known_.insert(code, pe);
-    if (++misses_when_full_ == 16 * capacity_) forget_all();
-  }
+  void remember(std::uint64_t code, int pe);
 
   /// The object with this code has moved, or may have. From now on the formula does not answer for
   /// it, nor for the keys that share its bit of the filter.
@@ -63,6 +59,11 @@ class Directory {
   CodeTable<int> known_;
   std::size_t capacity_;
   std::size_t misses_when_full_ = 0;
+  /// Until some key has been missed twice, a small table is enough: a program may use each key for
+  /// a moment and never again. These are a few keys that have been missed since it first filled.
+  std::vector<std::uint64_t> missed_;
+  bool keys_recur_ = false;
+  std::uint64_t refills_ = 0;
 };
 
 }  // namespace amulet::detail

@@ -38,7 +38,7 @@ Forwarding Forwarding::of(const Message& message) {
     return address;
   }
   Unpacker unpacker(message.head);
-  unpacker | address.key | address.stamp | address.origin;
+  unpacker | address.key | address.stamp | address.origin | address.lacks_member;
   address.rest = message.head.last(unpacker.remaining());
   return address;
 }

@@ -27,15 +27,16 @@ struct Forwarding {
 
   /// For sizing and packing only.
   void pup(auto& p) {
-    p | key | stamp | origin;
+    p | key | stamp | origin | lacks_member;
     if constexpr (!std::is_same_v<decltype(p), Unpacker&>) p.raw(rest.data(), rest.size());
   }
 
   std::uint64_t collection = 0;  ///< It travels as the message's target.
   Key key;
-  std::uint64_t stamp = 0;  ///< Of the record by which its home last sent it on, or 0.
-  int origin = kNoOrigin;   ///< Set once it has been forwarded.
-  Bytes rest{};             ///< The handler's own fields.
+  std::uint64_t stamp = 0;    ///< Of the record by which its home last sent it on, or 0.
+  int origin = kNoOrigin;     ///< Set once it has been forwarded.
+  bool lacks_member = false;  ///< It has found its site of bound arrays, but not its object.
+  Bytes rest{};               ///< The handler's own fields.
 };
 
 }  // namespace amulet::detail

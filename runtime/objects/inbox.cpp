@@ -12,7 +12,7 @@
 namespace amulet::detail {
 
 void Receiver::unwatch() {
-  if (std::exchange(waiter_, nullptr) != nullptr) store_->receivers_.take(tag, this);
+  if (std::exchange(waiter_, nullptr) != nullptr) store_->receivers_.remove(*this);
   Tagged* mail = std::exchange(mail_, nullptr);
   if (mail != nullptr && !store_->hand_over(*mail)) store_->mail_.push_front(*mail);
 }
@@ -56,8 +56,9 @@ std::string InboxBase::name(const Object* owner) const {
 
 std::string InboxBase::describe_contents() const {
   constexpr std::size_t kMostTags = 8;
+  constexpr std::size_t kMostRead = 256;
   std::map<std::string, std::size_t> counts;
-  for (const Tagged* mail : mail_.entries()) ++counts[TagParts::describe(mail->tag)];
+  for (const Tagged* mail : mail_.entries(kMostRead)) ++counts[TagParts::describe(mail->tag)];
   std::vector<std::string> parts;
   for (const auto& [tag, count] : counts) {
     if (parts.size() == kMostTags) {
@@ -66,7 +67,8 @@ std::string InboxBase::describe_contents() const {
     }
     parts.push_back(fmt::format("{} with tag {}", count_of(count, "message"), tag));
   }
-  return fmt::format("{}", fmt::join(parts, ", "));
+  if (mail_.size() <= kMostRead) return fmt::format("{}", fmt::join(parts, ", "));
+  return fmt::format("{} messages, among them {}", mail_.size(), fmt::join(parts, ", "));
 }
 
 void InboxBase::report(const Object& owner, std::vector<std::string>& lines) const {

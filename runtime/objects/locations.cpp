@@ -37,6 +37,26 @@ void site_found(Pe& pe, const Message& message, const Key& key, int where) {
   }
 }
 
+void site_stayed(Pe& pe, const Message& message, const Key& key, std::uint64_t batches) {
+  if (Locations* locations = pe.collections->locations_for(message))
+    locations->follow(key, batches);
+}
+
+void probe_site(Pe& pe, const Message& message, const Key& key, std::uint64_t batches) {
+  Locations* locations = pe.collections->locations_for(message);
+  if (locations == nullptr || !(locations->site_is_here(key) || locations->is_unclaimed(key)))
+    return;
+  post<&site_stayed>(pe, locations->home_of(key), {.target = message.target}, key, 2 * batches);
+}
+
+/// The same message, in the forwarded form. It lives as long as `head`.
+Message forwarded(Message message, const Forwarding& forwarding, const Head& head) {
+  message.index = 0;
+  message.target = forwarding.collection;
+  message.head = head.bytes();
+  return message;
+}
+
 }  // namespace
 
 Locations::Locations(Pe& pe, std::uint64_t id, std::unique_ptr<Placement> placement,
@@ -153,46 +173,74 @@ void Locations::record_hint(const Key& key, int pe) {
 }
 
 void Locations::redirect(const Message& message, Forwarding forwarding) {
+  constexpr std::size_t kMessagesInBatch = 16;
   int next = home_of(forwarding.key);
-  bool in_flight = false;
+  bool awaits_arrival = false;
+  bool starts_to_follow = false;
   if (forwarding.origin == Forwarding::kNoOrigin) forwarding.origin = message.from;
   pe_.outbox.push_back_on(forwarding.origin);
-  if (next == pe_.rank) {
-    const auto record = away_.find(forwarding.key);
-    const bool knows_better = record != away_.end() && record->second.pe != kInFlight &&
-                              record->second.stamp > forwarding.stamp;
-    // A site of bound arrays may also have sent it back for lack of this one member.
-    in_flight = record != away_.end() && (record->second.pe == kInFlight || members.size() == 1);
-    if (knows_better) {
-      next = record->second.pe;
-      forwarding.stamp = record->second.stamp;
+  if (next != pe_.rank) {
+    forwarding.lacks_member = members.size() > 1 && site_is_here(forwarding.key);
+  } else if (const auto record = away_.find(forwarding.key); record != away_.end()) {
+    const auto [stamp, pe] = record->second;
+    const bool knows_better = pe != kInFlight && stamp > forwarding.stamp;
+    if (knows_better && (forwarding.stamp == 0 || message.priority < 0)) {
+      next = pe;
+      forwarding.stamp = stamp;
+    } else {
+      awaits_arrival = knows_better || pe == kInFlight || !forwarding.lacks_member;
+      starts_to_follow = knows_better && !awaiting_arrival_.contains(forwarding.key);
     }
   }
   const Head head(forwarding);
-  Message onward = message;
-  onward.index = 0;
-  onward.target = forwarding.collection;
-  onward.head = head.bytes();
+  const Message onward = forwarded(message, forwarding, head);
   if (next != pe_.rank) return pe_.outbox.send(next, onward);
-  if (in_flight) return awaiting_arrival_[forwarding.key].keep(pe_, onward);
+  if (awaits_arrival) {
+    std::list<MessageStore>& batches = awaiting_arrival_[forwarding.key];
+    if (batches.empty() || batches.back().messages().size() >= kMessagesInBatch)
+      batches.emplace_back();
+    // An urgent one goes with the next batch.
+    (message.priority < 0 ? batches.front() : batches.back()).keep(pe_, onward);
+    if (starts_to_follow) follow(forwarding.key, 1);
+    return;
+  }
   if (pe_.collections->find(onward.target)->closed)
     return pe_.collections->return_to_sender(onward);
   if (VacancyNotes::is_note(onward)) return notes_.keep(forwarding.key, onward);
   held_[forwarding.key].keep(pe_, onward, WaitsFor::program);
 }
 
+void Locations::follow(const Key& key, std::uint64_t batches) {
+  const auto found = awaiting_arrival_.find(key);
+  if (found == awaiting_arrival_.end()) return;
+  const auto away = away_.find(key);
+  const Record place = away != away_.end() ? away->second : Record{0, pe_.rank};
+  if (place.pe == kInFlight) return;
+  std::list<MessageStore>& waiting = found->second;
+  if (waiting.empty()) return static_cast<void>(awaiting_arrival_.erase(found));
+  for (std::uint64_t left = batches; left != 0 && !waiting.empty(); --left, waiting.pop_front()) {
+    for (const OwnedMessage& each : waiting.front().take()) {
+      Forwarding forwarding = Forwarding::of(each.message());
+      forwarding.stamp = place.stamp;
+      pe_.outbox.send(place.pe, forwarded(each.message(), forwarding, Head(forwarding)));
+    }
+  }
+  post<&probe_site>(pe_, place.pe, {.target = id}, key, batches);
+}
+
 void Locations::release_awaiting_arrival() {
-  for (auto& [key, store] : std::exchange(awaiting_arrival_, {})) store.release(pe_);
+  for (auto& [key, batches] : std::exchange(awaiting_arrival_, {})) {
+    for (MessageStore& batch : batches) batch.release(pe_);
+  }
 }
 
 [[gnu::noinline]] void Locations::release_held(const Key& key) {
   notes_.release(pe_, key);
-  for (auto* stores : {&held_, &awaiting_arrival_}) {
-    const auto found = stores->empty() ? stores->end() : stores->find(key);
-    if (found == stores->end()) continue;
+  if (const auto found = held_.empty() ? held_.end() : held_.find(key); found != held_.end()) {
     found->second.release(pe_);
-    stores->erase(found);
+    held_.erase(found);
   }
+  if (!awaiting_arrival_.empty()) follow(key, 1);
 }
 
 void Locations::correct_sender(const Forwarding& forwarding) {

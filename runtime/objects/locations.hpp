@@ -4,11 +4,13 @@
 // record only while it is away. A stamp rises with each move, and past all earlier sites of the
 // same home. Only the PE where a site arrives tells the home. A message that misses goes to the
 // home, which sends it on if it has a higher stamp than the message was last sent by, and else
-// holds it.
+// holds it. Messages that miss again follow the site a few at a time, so that a long backlog does
+// not make each of its moves.
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <string>
 #include <vector>
@@ -71,6 +73,9 @@ class Locations {
   void record_reclaimed(const Key& key, int pe);
   void record_end(const Key& key, std::uint64_t stamp);
   void record_hint(const Key& key, int pe);
+  /// Sends the site so many of the batches that await it, and then a probe that asks for twice as
+  /// many if the site is still there.
+  void follow(const Key& key, std::uint64_t batches);
 
   const boost::unordered_flat_map<Key, MessageStore>& held() const { return held_; }
   const VacancyNotes& notes() const { return notes_; }
@@ -108,8 +113,9 @@ class Locations {
   boost::unordered_flat_map<Key, int> hints_;
   boost::unordered_flat_map<Key, MessageStore> held_;  ///< Until an insert.
   VacancyNotes notes_;
-  /// Until word of a site in flight.
-  boost::unordered_flat_map<Key, MessageStore> awaiting_arrival_;
+  /// For sites that are in flight or keep moving: batches of messages, oldest first. While a key is
+  /// here, either word of its site or the answer to a probe is on its way.
+  boost::unordered_flat_map<Key, std::list<MessageStore>> awaiting_arrival_;
   std::size_t cache_size_;
   std::uint64_t clock_ = 0;  ///< No site that has come home or ended had a higher stamp.
   Forwarding last_corrected_;

@@ -19,10 +19,18 @@ void carry_out_requests_at(Locations& locations, const Key& key);
 /// Whether the runtime may move an object unasked, with whatever is bound to it.
 enum class Mobility : std::uint8_t {
   free,
-  busy,   ///< Once its frames have ended.
-  fixed,  ///< It has no pup, has forbidden it, or has a request of its own.
+  looping,  ///< At the next move point of its one coroutine.
+  busy,     ///< Once its frames have ended.
+  fixed,    ///< It has no pup, has forbidden it, or has a request of its own.
 };
 Mobility mobility_of(const Object& object);
+
+/// Where its site is due to move, or Extras::kStay.
+int destination_of(const Object& object);
+/// Whether all that holds its site here is one coroutine that has passed a move point.
+bool is_held_only_by_move_points(const Object& object);
+/// Has the next move point of each object of its site look whether it is due to move.
+void alert_move_points(Object& object);
 
 /// Moves a free object at once. `landed` is answered when it has arrived. No method may be running.
 void move_now(Object& object, int pe, const Reply& landed);

@@ -8,6 +8,7 @@
 
 #include "amulet/runtime/objects/anchor.hpp"
 #include "amulet/runtime/objects/collections.hpp"
+#include "amulet/runtime/objects/migration.hpp"
 #include "amulet/runtime/objects/object_builder.hpp"
 
 namespace amulet::detail {
@@ -60,6 +61,7 @@ void request_migration(Object& object, int pe) {
   if (object.pending_destroy()) return;
   object.extras().pending_move = pe;
   object.rare->advised = false;
+  alert_move_points(object);
   collection.all.requests.add(object);
 }
 

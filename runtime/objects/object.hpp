@@ -9,6 +9,7 @@
 
 #include "amulet/pup/pup.hpp"
 #include "amulet/runtime/machine/small_pool.hpp"
+#include "amulet/runtime/objects/position.hpp"
 #include "amulet/runtime/tasks/activity.hpp"
 
 namespace amulet::detail {
@@ -67,6 +68,18 @@ class Attachment {
   bool is_early_ = false;
 };
 
+/// The method with which an object goes on after a move point. It pins the object until it starts.
+struct Continuation {
+  struct Front {
+    HandlerId method = 0;
+    int priority = 0;
+    Ticket ticket;
+  };
+
+  Front front;
+  OwnedBody arguments;
+};
+
 /// What only some objects need.
 struct Extras : Pooled {
   static constexpr int kStay = -1;
@@ -84,6 +97,9 @@ struct Extras : Pooled {
   bool advised = false;    ///< The request is the runtime's, and gives way to the object's own.
   bool came_free = false;  ///< It has been without a frame since the last balancing.
   Settings settings;
+  std::unique_ptr<Position> position;
+  MovePoints move_points;
+  std::unique_ptr<Continuation> continuation;
   Lineage lineage;
   const Handler* own_class = nullptr;  ///< A ClassEntry, if that is not its collection's.
   std::uint64_t request_scope = 0;     ///< In which it asked to move or to end.

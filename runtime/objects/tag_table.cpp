@@ -29,15 +29,19 @@ std::string TagParts::describe(const Tag& tag) {
 void TagTable::push_front(Tagged& entry) {
   Bucket& bucket = bucket_of(entry.tag);
   entry.next = bucket.first;
+  entry.previous = nullptr;
+  (bucket.first != nullptr ? bucket.first->previous : bucket.last) = &entry;
   bucket.first = &entry;
-  if (bucket.last == nullptr) bucket.last = &entry;
   ++size_;
 }
 
-std::vector<Tagged*> TagTable::entries() const {
+std::vector<Tagged*> TagTable::entries(std::size_t most) const {
   std::vector<Tagged*> all;
   for (const Bucket& bucket : buckets_.empty() ? std::span(&list_, 1) : std::span(buckets_)) {
-    for (Tagged* entry = bucket.first; entry != nullptr; entry = entry->next) all.push_back(entry);
+    for (Tagged* entry = bucket.first; entry != nullptr; entry = entry->next) {
+      if (all.size() == most) return all;
+      all.push_back(entry);
+    }
   }
   return all;
 }

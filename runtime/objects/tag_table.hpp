@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ struct TagParts {
 struct Tagged {
   Tag tag;
   Tagged* next = nullptr;
+  Tagged* previous = nullptr;
 };
 
 /// It links entries and does not own them.
@@ -33,22 +35,24 @@ class TagTable {
   }
   void push_front(Tagged& entry);
 
-  /// Removes the oldest entry with this tag, or that very entry if one is given.
-  Tagged* take(const Tag& tag, const Tagged* wanted = nullptr) {
+  /// Removes the oldest entry with this tag.
+  Tagged* take(const Tag& tag) {
     Bucket& bucket = bucket_of(tag);
-    Tagged* previous = nullptr;
-    for (Tagged* entry = bucket.first; entry != nullptr; previous = entry, entry = entry->next) {
-      if (wanted != nullptr ? entry != wanted : entry->tag != tag) continue;
-      (previous != nullptr ? previous->next : bucket.first) = entry->next;
-      if (bucket.last == entry) bucket.last = previous;
+    for (Tagged* entry = bucket.first; entry != nullptr; entry = entry->next) {
+      if (entry->tag != tag) continue;
+      bucket.unlink(*entry);
       --size_;
       return entry;
     }
     return nullptr;
   }
+  void remove(const Tagged& entry) {
+    bucket_of(entry.tag).unlink(entry);
+    --size_;
+  }
 
-  /// Those with equal tags are in order.
-  std::vector<Tagged*> entries() const;
+  /// Up to `most` of them. Those with equal tags are in order.
+  std::vector<Tagged*> entries(std::size_t most = SIZE_MAX) const;
 
  private:
   static constexpr std::size_t kLongestList = 16;
@@ -56,8 +60,13 @@ class TagTable {
   struct Bucket {
     void append(Tagged& entry) {
       entry.next = nullptr;
+      entry.previous = last;
       (last != nullptr ? last->next : first) = &entry;
       last = &entry;
+    }
+    void unlink(const Tagged& entry) {
+      (entry.previous != nullptr ? entry.previous->next : first) = entry.next;
+      (entry.next != nullptr ? entry.next->previous : last) = entry.previous;
     }
 
     Tagged* first = nullptr;

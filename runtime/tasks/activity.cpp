@@ -31,6 +31,7 @@ Activity::Activity() {
 Activity::~Activity() {
   Scheduler& scheduler = current_pe->scheduler;
   scheduler.activities.remove(*this);
+  if (move_points != nullptr) --move_points->passers;
   if (context_.actor != nullptr && --context_.actor->pins == 0) {
     scheduler.actors->unpinned(*context_.actor);
   }
@@ -109,6 +110,7 @@ void ActivityList::cancel_those_of(const Actor& actor) {
     remove(activity);
     activity.previous_ = nullptr;
     activity.context_.actor = nullptr;
+    activity.move_points = nullptr;
     activity.resume_point_ = std::noop_coroutine();
     cancelled_.push_back(&activity);
     activity.drop_frames();

@@ -15,6 +15,8 @@
 
 namespace amulet::detail {
 
+struct Reply;
+
 /// Has the running activity go on with `frame`, once the present one has suspended.
 void resume_next(std::coroutine_handle<> frame) noexcept;
 
@@ -48,6 +50,12 @@ struct Gate {
   bool is_open = false;
 };
 
+/// What an object's move points look at.
+struct MovePoints {
+  bool need_look = false;     ///< The object may be due to move.
+  std::uint32_t passers = 0;  ///< Its live activities that have passed one.
+};
+
 /// Owns its outermost frame. It pins the object that was running when it was made, and holds the
 /// scope that it was made in.
 class Activity : public Pooled {
@@ -70,6 +78,12 @@ class Activity : public Pooled {
   const ScopeHold& scope() const { return scope_; }
   const Waitable* waiting_on() const { return waiting_on_; }
 
+  /// Whether it runs a method that the runtime called.
+  virtual bool is_method() const { return false; }
+  /// For a method that is to go on elsewhere: sets where its result is now expected, if anywhere.
+  virtual void hand_over_result(Reply& /*address*/) {}
+
+  MovePoints* move_points = nullptr;  ///< Its object's, once it has passed one.
   /// If set, it has run far ahead in a stream of rounds, and its next `throttle` waits for that.
   std::shared_ptr<Gate> gate;
 

@@ -29,7 +29,7 @@ class NbodyTest(AppTest):
         self.assertEqual(errors, sorted(set(errors)))
 
     def test_the_bits_are_the_same_on_any_pes(self):
-        words = "--particles 3000 --steps 3"
+        words = "--particles 2000 --steps 9"
         expected = self.figures(self.run_app(f"{words} +p1"))
         for flags in ["+p3", "+p2 +chaos 1", "+p12 +ppn 3 +simulate 1 +chaos 2",
                       "+p40 +simulate 2", "+p2 +balance-every 0.001"]:

@@ -6,7 +6,7 @@ cc_library(
     name = "checks",
     testonly = True,
     hdrs = ["checks.hpp"],
-    visibility = ["//tests/runtime:__subpackages__"],
+    visibility = ["//tests:__subpackages__"],
     deps = ["//tests/support"],
 )
 

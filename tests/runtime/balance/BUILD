@@ -7,6 +7,7 @@ SRCS, SOURCES = joined_sources(
         "balancers_test.cpp",
         "balancing_test.cpp",
         "measuring_test.cpp",
+        "moving_test.cpp",
         "periodic_test.cpp",
     ],
     testonly = True,
@@ -14,9 +15,9 @@ SRCS, SOURCES = joined_sources(
 
 amulet_test(
     name = "balance_test",
-    size = "small",
+    size = "medium",
     srcs = SRCS + ["worker.hpp"],
-    deps = SOURCES + ["//tests/support"],
+    deps = SOURCES + ["//tests/runtime/api:checks"],
 )
 
 mpi_test(

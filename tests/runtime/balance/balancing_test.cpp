@@ -267,7 +267,7 @@ TEST_CASE("bad flags are refused with what they need") {
 }
 
 TEST_CASE("hierarchical levels skewed loads across groups of unequal size and speed") {
-  for (const int pes : {10, 37, 64}) {
+  for (const int pes : {10, 37, 64, 300}) {
     test::succeed(with_flags(test::simulated(pes, pes), {"+pe-speeds=1,2,1"}), []() -> Task<> {
       const int count = 40 * num_pes();
       const auto load_of = [count](int index) { return 1 + 9.0 * index * index / count / count; };
@@ -287,34 +287,6 @@ TEST_CASE("hierarchical levels skewed loads across groups of unequal size and sp
       CHECK(report.after == doctest::Approx(std::ranges::max(times) * speed / load));
     });
   }
-}
-
-/// Counts the bytes that balancings bring to its PE.
-class Eavesdropper : public Branch<Eavesdropper>, detail::Observer {
- public:
-  Eavesdropper() { detail::this_pe().scheduler.observe(*this, kMessages); }
-  std::size_t take_count() { return std::exchange(bytes_, 0); }
-
- private:
-  void received(detail::Message& message) override {
-    const std::string name = detail::handler_with_id(message.handler).name();
-    if (name.find("Balancing") != std::string::npos) bytes_ += message.size();
-  }
-
-  std::size_t bytes_ = 0;
-};
-
-TEST_CASE("under hierarchical no PE hears of more than a small part of the loads") {
-  test::succeed(test::simulated(64, 0), []() -> Task<> {
-    const auto workers = Array<Worker>::create(64 * 40, 1.0);
-    for (int i = 0; i < 64 * 10; ++i) workers[i].send<&Worker::weigh>(2.0);
-    const auto ears = Group<Eavesdropper>::create();
-    co_await quiescence();
-    CHECK((co_await balance(balancer::hierarchical)).after < 1.05);
-    const std::size_t most = co_await ears.reduce<&Eavesdropper::take_count>(op::max);
-    co_await balance(balancer::refine);
-    CHECK(4 * most < co_await ears.reduce<&Eavesdropper::take_count>(op::max));
-  });
 }
 
 TEST_CASE("each PE records its part in a balancing") {

@@ -32,7 +32,7 @@ amulet::Loads measured_under(std::vector<std::string> flags) {
   amulet::Loads seen;
   test::succeed({flags}, [&]() -> Task<> {
     co_await Array<Plodder>::create(4).call<&Plodder::work>();
-    co_await amulet::detail::start_balancing([&](const amulet::Loads& loads) {
+    co_await amulet::detail::start_balancing([&](const amulet::Loads& loads, auto /*positions*/) {
       seen = loads;
       return std::vector<amulet::Move>();
     });

@@ -17,12 +17,13 @@ def outcome_of(balancer):
 class ScaleTest(unittest.TestCase):
     def test_loads_end_within_five_percent_and_graph_cuts_half_as_much_as_greedy(self):
         cuts = {}
-        for balancer in ["refine", "greedy", "graph", "hierarchical"]:
+        for balancer in ["refine", "greedy", "graph", "curve", "bisect"]:
             with self.subTest(balancer):
                 (before, _), (after, cuts[balancer]) = outcome_of(balancer)
                 self.assertGreater(before, 7)
                 self.assertLessEqual(after, 1.05)
         self.assertLessEqual(2 * cuts["graph"], cuts["greedy"])
+        self.assertLessEqual(max(cuts["curve"], cuts["bisect"]), 1.25 * cuts["graph"])
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
 
 #include <amulet/compose.hpp>
 #include <amulet/external.hpp>
+#include <amulet/moving.hpp>
 #include <amulet/process.hpp>
 #include <array>
 #include <atomic>
@@ -101,6 +102,15 @@ class Cell : public Mailbox, public amulet::Element<Cell> {
   Sum weight(Sum amount) const { return amount * (my_index() + 1); }
   void give(Sum amount, const amulet::Callback<Sum>& to) {
     contribute(amulet::op::sum, weight(amount), to);
+  }
+  /// It may move at each step, and gives its weight at the end.
+  Task<Sum> weight_in_steps(Sum amount, int steps) {
+    for (; steps > 0; --steps) {
+      co_await amulet::move_point<&Cell::weight_in_steps>(amount, steps);
+      if (steps == 2) migrate(static_cast<int>(amount) % amulet::num_pes());
+      co_await amulet::yield();
+    }
+    co_return weight(amount);
   }
   Task<> agree(Sum amount) { add(co_await allreduce(amulet::op::sum, weight(amount))); }
   Task<> agree_by(int tag, Sum amount) {
@@ -272,7 +282,8 @@ class Relay : public amulet::Branch<Relay> {
         co_return;
       case Verb::gather: {
         Sum hash = 0;
-        for (const Sum each : co_await cells.section(deed.indices).gather<&Cell::weight>(amount)) {
+        for (const Sum each : co_await cells.section(deed.indices)
+                                  .gather<&Cell::weight_in_steps>(amount, amount % 4)) {
           hash = (7 * hash) + each;
         }
         co_return check(hash);
@@ -295,7 +306,8 @@ class Relay : public amulet::Branch<Relay> {
       case Verb::broadcast:
         co_return cells.broadcast<&Cell::add>(amount);
       case Verb::reduce:
-        co_return check(co_await cells.reduce<&Cell::weight>(amulet::op::sum, amount));
+        co_return check(
+            co_await cells.reduce<&Cell::weight_in_steps>(amulet::op::sum, amount, amount % 4));
       case Verb::contribute:
         co_return cells.broadcast<&Cell::give>(amount, deed.callback);
       case Verb::allreduce:

@@ -122,12 +122,12 @@ TEST_CASE("derived classes, ordered streams and matrices come back, also from go
   }
 }
 
-TEST_CASE("a PerProcess and a Cache come back from golden checkpoints") {
+TEST_CASE("a PerProcess, a Cache and a position come back from golden checkpoints") {
   for (const auto& golden :
        std::filesystem::directory_iterator("tests/runtime/checkpoint/golden_process")) {
     for (const int pes : {1, 2, 5}) {
       CHECK(succeed(restarting(simulated(pes, 1), golden.path()), specimen::finish_process_wide) ==
-            "300 fresh\n");
+            "300 fresh\n1.5 -2 3\n");
     }
   }
 }

@@ -26,7 +26,7 @@ amulet::Task<> save_composed(std::string folder);
 /// Restores that, and prints what it holds.
 amulet::Task<> finish_composed();
 
-/// A third, of a PerProcess and a Cache.
+/// A third, of a PerProcess, a Cache and a position.
 amulet::Task<> save_process_wide(std::string folder);
 amulet::Task<> finish_process_wide();
 

@@ -264,8 +264,9 @@ TEST_SUITE("alone") {
       co_await team.call<&Voter::in_section>(team);
       const auto after = co_await received();
       for (int pe = 1; pe < num_pes(); ++pe) {
-        // Besides the question: the call, and for three collectives four children and a parent.
-        CHECK(after[pe] - before[pe] - 1 <= (pe % 2 == 0 ? 0 : 1 + (3 * 5)));
+        // Besides the question: the call, which may be passed on to eight that answer, and for
+        // three collectives four children and a parent.
+        CHECK(after[pe] - before[pe] - 1 <= (pe % 2 == 0 ? 0 : 2 + 8 + (3 * 5)));
       }
     });
   }

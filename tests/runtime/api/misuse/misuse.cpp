@@ -3,6 +3,7 @@
 // Clang's -verify wants exactly the errors listed, and a note that leads to each marked line.
 #include <amulet/runtime/api/compose.hpp>
 #include <amulet/runtime/api/external.hpp>
+#include <amulet/runtime/api/moving.hpp>
 #include <amulet/runtime/api/process.hpp>
 
 using namespace amulet;
@@ -208,3 +209,11 @@ void sharing(Cache<int, int> numbers) {
   // expected-error@*:* {{amulet: an offloaded function cannot be a coroutine}}
   offload([] { return Task<>(); });  // expected-note {{in }}
 }
+
+struct Wanderer : Element<Wanderer> {
+  Task<int> count();
+  Task<> wander() {
+    // expected-error@*:* {{amulet: the method of a move_point must have the same result type}}
+    co_await move_point<&Wanderer::count>();  // expected-note {{in }}
+  }
+};
