@@ -35,8 +35,7 @@ class [[nodiscard("move_point does nothing unless it is awaited")]] MovePoint {
                   "amulet: the method of a move_point must have the same result type as the "
                   "coroutine that it is in.");
     Activity* activity = frame.promise().activity;
-    if (activity != nullptr && activity->move_points != nullptr &&
-        !activity->move_points->need_look) [[likely]] {
+    if (activity != nullptr && !activity->move_points->need_look) [[likely]] {
       return false;
     }
     return look(activity);

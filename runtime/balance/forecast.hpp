@@ -22,10 +22,16 @@ class Forecast {
   double kept() const { return kept_; }
 
  private:
+  static constexpr Duration kLeastWait = std::chrono::milliseconds(1);
+
+  void adapt_patience(Duration age, double excess);
+
+  Duration patience_ = 2 * kLeastWait;  ///< The least age of loads that it acts on.
+  double last_excess_ = 1e9;
   Duration since_{};  ///< When the measured loads begin, in effect.
   double cost_ = 0;   ///< Of the last balancing's protocol, in seconds.
   double imbalance_left_ = 1;
-  Duration interval_ = std::chrono::milliseconds(1);
+  Duration interval_ = kLeastWait;
   double kept_ = 1;
 };
 

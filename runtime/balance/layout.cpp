@@ -176,7 +176,7 @@ void deal(Layout& layout, std::vector<std::size_t> objects, double tolerance) {
 
 void refine(Layout& layout, double tolerance) {
   // Dealing again lets a heavy object push light ones out. It takes more moves, so it must pay.
-  constexpr double kWorthDealing = 1.025;
+  constexpr double kWorthDealing = 1.01;
   if (layout.ideal() == 0) return;
   Layout dealt = layout;
   Shedding(layout, tolerance).run();

@@ -53,7 +53,7 @@ void Broadcasts::number(Notice notice, int priority, OwnedBody arguments, const 
   Message message{.target = collection_.id, .priority = priority, .body = arguments.view()};
   if (ticket) {
     round(notice.number).ticket = ticket;
-    message.ticket = {ticket.scope, ticket.generation + 1};
+    message.ticket = Scopes::widened(ticket);
   }
   if (route && pe_.num_pes > 1) {
     notice.routed = true;
@@ -76,7 +76,6 @@ void Broadcasts::number(Notice notice, int priority, OwnedBody arguments, const 
 }
 
 void Broadcasts::receive(const Notice& notice, Message message) {
-  pe_.scopes.note_wide(message.ticket);
   OwnedBody kept(message.body);
   message = {.target = collection_.id,
              .priority = message.priority,

@@ -24,7 +24,6 @@ std::uint64_t members_of(const Pe& pe, const Order& order) {
 }
 
 void build(Pe& pe, const Order& order, const Body& arguments) {
-  pe.scopes.note_wide(order.ticket);
   const InScope in_scope(pe.scopes, order.ticket);
   const std::uint64_t members = members_of(pe, order);
   Collection& collection = pe.collections->add(order.spec);
@@ -124,9 +123,10 @@ std::uint64_t create_collection(CollectionSpec spec, const Handler* constructor,
   }
   spec.id = all.new_id();
   spec.root = pe.rank;
+  Ticket ticket = pe.outbox.issue();
+  if (ticket) pe.scopes.split(std::exchange(ticket, Scopes::widened(ticket)), pe.num_pes);
   const Order order{std::move(spec), constructor != nullptr,
-                    constructor != nullptr ? constructor->id : HandlerId{},
-                    pe.outbox.issue(pe.num_pes)};
+                    constructor != nullptr ? constructor->id : HandlerId{}, ticket};
   std::vector<int> pes = tree_links(pe.topology(), pe.rank, pe.rank).children;
   pes.push_back(pe.rank);
   post_each<&create>(pe, pes, {.priority = priority, .body = arguments}, order);

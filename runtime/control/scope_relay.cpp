@@ -16,7 +16,6 @@ void ScopeRelay::add(std::uint64_t scope, const GenerationCounts& counts) {
 
 void ScopeRelay::ring() {
   for (const auto& [scope, counts] : std::exchange(waiting_, {})) {
-    ++pe_.scopes.visits_of(scope).reports;
     const int parent = tree_links(pe_.topology(), Scopes::home_of(scope), pe_.rank).parent;
     post_step<&ScopeRelay::add>(pe_, parent, StepMode::ordinary, {scope, counts});
   }

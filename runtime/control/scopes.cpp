@@ -145,7 +145,7 @@ Scopes::~Scopes() = default;
 
 void Scopes::split(const Ticket& ticket, std::uint64_t count) {
   auto& share = static_cast<ScopeShare&>(redeem(ticket));
-  share.counts_.add(ticket.generation + 1, static_cast<std::int64_t>(count));
+  share.counts_.add(widened(ticket).generation, static_cast<std::int64_t>(count));
 }
 
 Scopes::Visits& Scopes::visits_of(std::uint64_t scope) {
@@ -158,13 +158,13 @@ Scopes::Visits& Scopes::visits_of(std::uint64_t scope) {
 
 void Scopes::report(ScopeShare& share) {
   const std::uint64_t scope = share.scope();
+  const bool is_wide = share.redeeming.generation >= kWide;
   const GenerationCounts counts = std::move(share.counts_);
   recent_ = &nobody_;
   shares_.erase(scope);
   if (home_of(scope) == pe_.rank) return count_at_home(scope, counts);
-  Visits& visits = visits_of(scope);
-  ++visits.reports;
-  if (visits.is_wide && pe_.num_pes > kMostDirectReports) {
+  ++visits_of(scope).reports;
+  if (is_wide && pe_.num_pes > kMostDirectReports) {
     return pe_.service<ScopeRelay>().add(scope, counts);
   }
   post<&scope_counts>(pe_, home_of(scope), {.target = scope}, counts);

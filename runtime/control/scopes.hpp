@@ -93,8 +93,14 @@ class Scopes {
   void redeem(const Tickets& tickets) {
     for (const auto& [ticket, count] : tickets.entries()) redeem(ticket, count);
   }
-  /// Redeems `ticket` for `count` of the next generation, which may be in use already.
+  /// Redeems `ticket` for `count` of `widened(ticket)`, which may be in use already.
   void split(const Ticket& ticket, std::uint64_t count);
+  /// A later generation, for the work of a collective of all PEs. That and all that it causes are
+  /// *wide*: in a large job their reports go up the PE tree, as the home could not take one from
+  /// each.
+  static Ticket widened(const Ticket& ticket) {
+    return {ticket.scope, (ticket.generation + 1) | kWide};
+  }
   /// The share of the code that is running, or null.
   ScopeShare* present() const { return static_cast<ScopeShare*>(outbox_.scope()); }
 
@@ -103,14 +109,6 @@ class Scopes {
   Ticket open(Future<void>& ended, const char* file, unsigned line);
   /// Redeems `tickets`, and runs `work` so that each of their scopes waits for all that it causes.
   void run_for(const Tickets& tickets, const std::function<void()>& work);
-
-  /// The ticket's scope has come here by a collective of all PEs. In a large job its reports then
-  /// go up the PE tree, as the home could not take one from each.
-  void note_wide(const Ticket& ticket) {
-    if (ticket) [[unlikely]] {
-      visits_of(ticket.scope).is_wide = true;
-    }
-  }
 
   /// Tells each home what is left of its scope here, for the deadlock report.
   void prepare_report();
@@ -122,12 +120,13 @@ class Scopes {
   friend class ScopeRelay;
   class Home;
 
+  static constexpr std::uint64_t kWide = std::uint64_t{1} << 62;
+
   /// How often a scope has come back to this PE, for how long its share should wait for more.
   struct Visits {
     std::uint64_t scope = 0;
     Duration first{};
     int reports = 0;
-    bool is_wide = false;
   };
 
   static int home_of(std::uint64_t scope);

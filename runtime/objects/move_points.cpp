@@ -33,7 +33,7 @@ bool is_due_to_move(Activity* outermost, const std::type_info& root_type) {
     throw Error(fmt::format("move_point names a method of {}, but {} is running",
                             demangle(root_type.name()), collection_of(object).name_of(object.key)));
   }
-  if (outermost->move_points == nullptr) {
+  if (!outermost->has_passed_move_point()) {
     outermost->move_points = &object.extras().move_points;
     ++outermost->move_points->passers;
   }

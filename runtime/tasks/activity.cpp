@@ -9,6 +9,11 @@
 #include "amulet/runtime/scheduler/pe.hpp"
 
 namespace amulet::detail {
+namespace {
+
+constinit MovePoints none_passed{.need_look = true};
+
+}  // namespace
 
 void resume_next(std::coroutine_handle<> frame) noexcept {
   this_pe().scheduler.activities.next_frame = frame;
@@ -19,7 +24,9 @@ void Gate::open() {
   for (Activity* activity : std::exchange(waiting, {})) current_pe->outbox.throttle(*activity);
 }
 
-Activity::Activity() {
+bool Activity::has_passed_move_point() const { return move_points != &none_passed; }
+
+Activity::Activity() : move_points(&none_passed) {
   Scheduler& scheduler = this_pe().scheduler;
   context_ = scheduler.context();
   scope_ = ScopeHold::on_present();
@@ -31,7 +38,7 @@ Activity::Activity() {
 Activity::~Activity() {
   Scheduler& scheduler = current_pe->scheduler;
   scheduler.activities.remove(*this);
-  if (move_points != nullptr) --move_points->passers;
+  if (has_passed_move_point()) --move_points->passers;
   if (context_.actor != nullptr && --context_.actor->pins == 0) {
     scheduler.actors->unpinned(*context_.actor);
   }
@@ -110,7 +117,7 @@ void ActivityList::cancel_those_of(const Actor& actor) {
     remove(activity);
     activity.previous_ = nullptr;
     activity.context_.actor = nullptr;
-    activity.move_points = nullptr;
+    activity.move_points = &none_passed;
     activity.resume_point_ = std::noop_coroutine();
     cancelled_.push_back(&activity);
     activity.drop_frames();

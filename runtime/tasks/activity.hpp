@@ -83,7 +83,10 @@ class Activity : public Pooled {
   /// For a method that is to go on elsewhere: sets where its result is now expected, if anywhere.
   virtual void hand_over_result(Reply& /*address*/) {}
 
-  MovePoints* move_points = nullptr;  ///< Its object's, once it has passed one.
+  bool has_passed_move_point() const;
+
+  /// Its object's, once it has passed one. Until then, some that always need a look.
+  MovePoints* move_points;
   /// If set, it has run far ahead in a stream of rounds, and its next `throttle` waits for that.
   std::shared_ptr<Gate> gate;
 
