@@ -173,7 +173,11 @@ bool only_loops(const Site& site) {
 
 int destination_of(const Site& site) {
   int to = Extras::kStay;
-  for (const Object* object : site) to = std::max(to, requested_move(object));
+  for (const Object* object : site) {
+    if (object->pending_destroy() && object->pins != 0)
+      return Extras::kStay;  // Its loop ends here.
+    to = std::max(to, requested_move(object));
+  }
   const bool asked = to != Extras::kStay;
   if (!asked && std::ranges::none_of(site, is_fixed)) {
     for (const Object* object : site) to = std::max(to, advice_for(object));

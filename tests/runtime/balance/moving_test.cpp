@@ -38,14 +38,16 @@ struct Runner : Element<Runner> {
       co_await yield();
     }
   }
-  /// It ends by `destroy`, which must wait for the loop.
-  Task<int> count_down(int left) {
+  /// Its partner asks to move at each step, even once this one is to be destroyed.
+  Task<int> count_down(Array<Runner> partners, int left) {
     for (; left > 0; --left) {
-      migrate((my_pe() + 1) % num_pes());
-      co_await move_point<&Runner::count_down>(left - 1);
+      co_await move_point<&Runner::count_down>(partners, left);
+      partners[my_index()].send<&Runner::leave>();
+      co_await sleep(std::chrono::microseconds(20));
     }
     co_return 7;
   }
+  void leave() { migrate((my_pe() + 1) % num_pes()); }
   Task<> nested() { co_await record(1); }
   void hop() { hops = true; }
   int steps_done() const { return step; }
@@ -89,7 +91,8 @@ TEST_SUITE("anywhere") {
       const auto runners = Array<Runner>::create(3);
       co_await finish([&] { runners.broadcast<&Runner::record>(9); });
       CHECK(co_await runners.gather<&Runner::steps_done>() == Ints(3, 9));
-      const Future<int> results = runners.reduce<&Runner::count_down>(op::sum, 6);
+      const auto partners = Array<Runner>::create(with(BoundTo{runners}), 3);
+      const Future<int> results = runners.reduce<&Runner::count_down>(op::sum, partners, 6);
       co_await runners.destroy();
       CHECK(co_await results == 21);
     });
