@@ -15,7 +15,8 @@ class GenerationCounts {
   [[gnu::noinline]] void add(std::uint64_t generation, std::int64_t count) {
     if (count == 0) return;
     const auto entry = entries_.try_emplace(generation).first;
-    if ((entry->second += count) == 0) entries_.erase(entry);
+    entry->second += count;
+    if (entry->second == 0) entries_.erase(entry);
   }
   void add(const GenerationCounts& other) {
     for (const auto& [generation, count] : other.entries_) add(generation, count);

@@ -14,8 +14,8 @@ void Directory::remember(std::uint64_t code, int pe) {
   if (!keys_recur_ && known_.size() == kSmallTable) {
     forget_all();
     // Ever more rarely it watches other keys, in case the program has gone on to those.
-    if (std::has_single_bit(++refills_) || refills_ % 256 == 0)
-      missed_.assign(kWatchedKeys, kNoKey);
+    ++refills_;
+    if (std::has_single_bit(refills_) || refills_ % 256 == 0) missed_.assign(kWatchedKeys, kNoKey);
   }
   if (!keys_recur_ && !missed_.empty()) {
     std::uint64_t& watched = missed_[mix(code, 0x9e3779b97f4a7c15) % kWatchedKeys];

@@ -16,7 +16,7 @@ struct Runner : Element<Runner> {
   Task<long> run(int steps, std::vector<int> baggage) {
     const int count = my_array().shape();
     for (; step < steps; ++step) {
-      co_await move_point<&Runner::run>(steps, std::move(baggage));
+      co_await move_point<&Runner::run>(steps, baggage);
       seen.insert(my_pe());
       my_array()[(my_index() + 1) % count].send<&Runner::mail>(Tag{step}, step + baggage.back());
       sum += co_await mail.receive(Tag{step});
