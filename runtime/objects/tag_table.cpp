@@ -29,7 +29,6 @@ std::string TagParts::describe(const Tag& tag) {
 void TagTable::push_front(Tagged& entry) {
   Bucket& bucket = bucket_of(entry.tag);
   entry.next = bucket.first;
-  entry.previous = nullptr;
   (bucket.first != nullptr ? bucket.first->previous : bucket.last) = &entry;
   bucket.first = &entry;
   ++size_;

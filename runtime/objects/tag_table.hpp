@@ -19,7 +19,7 @@ struct TagParts {
 struct Tagged {
   Tag tag;
   Tagged* next = nullptr;
-  Tagged* previous = nullptr;
+  Tagged* previous = nullptr;  ///< Stale in a bucket's first, so taking that touches no other.
 };
 
 /// It links entries and does not own them.
@@ -38,16 +38,18 @@ class TagTable {
   /// Removes the oldest entry with this tag.
   Tagged* take(const Tag& tag) {
     Bucket& bucket = bucket_of(tag);
-    for (Tagged* entry = bucket.first; entry != nullptr; entry = entry->next) {
+    Tagged* previous = nullptr;
+    for (Tagged* entry = bucket.first; entry != nullptr; previous = entry, entry = entry->next) {
       if (entry->tag != tag) continue;
-      bucket.unlink(*entry);
+      bucket.unlink(*entry, previous);
       --size_;
       return entry;
     }
     return nullptr;
   }
   void remove(const Tagged& entry) {
-    bucket_of(entry.tag).unlink(entry);
+    Bucket& bucket = bucket_of(entry.tag);
+    bucket.unlink(entry, bucket.first == &entry ? nullptr : entry.previous);
     --size_;
   }
 
@@ -64,9 +66,13 @@ class TagTable {
       (last != nullptr ? last->next : first) = &entry;
       last = &entry;
     }
-    void unlink(const Tagged& entry) {
-      (entry.previous != nullptr ? entry.previous->next : first) = entry.next;
-      (entry.next != nullptr ? entry.next->previous : last) = entry.previous;
+    void unlink(const Tagged& entry, Tagged* previous) {
+      (previous != nullptr ? previous->next : first) = entry.next;
+      if (last == &entry) {
+        last = previous;
+      } else if (previous != nullptr) {
+        entry.next->previous = previous;
+      }
     }
 
     Tagged* first = nullptr;
