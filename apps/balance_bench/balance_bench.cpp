@@ -294,7 +294,7 @@ int main(int argc, char** argv) try {
     int side = 256;
     apps::CommandLine line("balance_bench", "Measures the balancer that +balancer names.");
     line.choice("measure", {"recovery", "loops", "scale", "overhead"}, name, "what to measure");
-    line.number("steps", "S", steps, "steps of 16 ms of work; loops has 5 S of 4 ms", 1);
+    line.number("steps", "S", steps, "steps of 16 ms of work; loops has 5 S of 1.6 ms", 1);
     line.number("repeats", "N", repeats, "turns of each kind: 7, or 151 for overhead", 1);
     line.number("side", "N", side, "for scale: elements along a side of the stencil", 1, 1 << 15);
     if (const auto exit_code = line.parse(args)) co_return *exit_code;

@@ -1,8 +1,10 @@
 // move_point: a method that moves in mid-loop, and still answers whoever called it.
 #include <amulet/compose.hpp>
 #include <amulet/moving.hpp>
+#include <cmath>
 #include <set>
 
+#include "amulet/runtime/scheduler/pe.hpp"
 #include "tests/runtime/api/checks.hpp"
 
 namespace moving_test {

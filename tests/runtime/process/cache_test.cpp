@@ -48,7 +48,9 @@ struct Reader : Element<Reader> {
     bool right = true;
     for (int key = 0; key < keys; ++key) {
       right = right && *seen[key] == fmt::format("{} of edition {}", key, edition) &&
-              get(key).await_ready() && &co_await get(key) == seen[key];
+              get(key).await_ready();
+      const std::string& again = co_await get(key);
+      right = right && &again == seen[key];
     }
     co_return right;
   }
