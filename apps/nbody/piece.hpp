@@ -101,8 +101,9 @@ class Piece : public amulet::Element<Piece> {
         co_await walk(next, *top);
         co_await amulet::yield();  // Other PEs wait for chunks.
       } else {
-        left.push_back(next.subspan(split_point(next)));
-        left.push_back(next.first(split_point(next)));
+        const std::size_t cut = split_point(next);
+        left.push_back(next.subspan(cut));
+        left.push_back(next.first(cut));
       }
     }
     kick(time / 2);

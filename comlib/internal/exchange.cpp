@@ -105,7 +105,7 @@ void Exchange::redeem(const Receipt& receipt, std::uint64_t count) {
 void Exchange::end_round(Route route) {
   Instance& instance = instance_of(route);
   if (!instance.rounds) return instance.flush(comlib::Reason::round);
-  instance.rounds->end(static_cast<const Object*>(pe_.scheduler.context().actor));
+  instance.rounds->end(running_object(pe_));
 }
 
 void Exchange::arrive(Pe& pe, const Message& message) { of(pe).accept(message); }

@@ -23,12 +23,12 @@ double cut_traffic(const Layout& layout) {
 /// Applies `rearrange`, which takes no account of where objects are now, only if that pays: by the
 /// imbalance, or with no worse an imbalance, by `scatter`.
 void rearrange_if_better(Layout& layout, const auto& rearrange, const auto& scatter) {
-  constexpr double kLeastGain = 1.001;
   constexpr double kLeastGathering = 1.1;
   Layout other = layout;
   rearrange(other);
-  const double bearable = std::max(kLeastGain * layout.imbalance(), kCutTolerance * kLeastGain);
-  if (kLeastGain * other.imbalance() < layout.imbalance() ||
+  const double bearable =
+      std::max(kLeastSpeedup * layout.imbalance(), kCutTolerance * kLeastSpeedup);
+  if (kLeastSpeedup * other.imbalance() < layout.imbalance() ||
       (other.imbalance() <= bearable && kLeastGathering * scatter(other) < scatter(layout))) {
     layout = std::move(other);
   }

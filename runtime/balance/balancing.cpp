@@ -202,7 +202,6 @@ Task<> Balancing::lead() {
 /// move before every PE has been surveyed, as the scans wait for that.
 Task<bool> Balancing::level_groups(GroupPlan& plan) {
   constexpr double kCloseEnough = 0.005;
-  constexpr double kLeastGain = 1.001;
   auto& leader = pe_.service<Leader>();
   const GroupSums own = sums_of(plan);
   const GroupSums before = (co_await leader.scan(own)).all;
@@ -223,7 +222,7 @@ Task<bool> Balancing::level_groups(GroupPlan& plan) {
   plan.level(ideal);
   quiet.reset();
   const GroupSums after = (co_await leader.scan(sums_of(plan))).all;
-  co_return parameters().groups.count() == 1 || after.longest < before.longest / kLeastGain;
+  co_return parameters().groups.count() == 1 || after.longest < before.longest / kLeastSpeedup;
 }
 
 /// Answers `done` when each order has been skipped or has landed, and each destination knows its

@@ -60,6 +60,9 @@ inline constexpr double kRefineTolerance = 1.02;
 /// Brings each PE within `tolerance` times the ideal, or as near as it can, in few moves.
 void refine(Layout& layout, double tolerance);
 
+/// A plan is worth its moves only if it shortens the slowest PE's time by this factor.
+inline constexpr double kLeastSpeedup = 1.001;
+
 /// How far over the ideal the balancers that keep neighbours together leave a PE alone.
 inline constexpr double kCutTolerance = 1.04;
 

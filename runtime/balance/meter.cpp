@@ -102,7 +102,7 @@ void Meter::method_ended(const Context& context, Ticks /*start*/, Ticks time) {
 }
 
 void Meter::addressed(std::uint64_t collection, std::span<const Key> keys, std::size_t bytes) {
-  const auto* sender = static_cast<const Object*>(pe_.scheduler.context().actor);
+  const Object* sender = running_object(pe_);
   if (sender == nullptr) return;
   const Collection& own = collection_of(*sender);
   const Collection* target = own.all.find(collection);

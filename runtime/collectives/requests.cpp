@@ -9,8 +9,6 @@ namespace {
 
 using Request = Collectives::Request;
 
-Object* running_object(const Pe& pe) { return static_cast<Object*>(pe.scheduler.context().actor); }
-
 void submit(std::uint64_t id, Request request, OwnedBody arguments) {
   Pe& pe = this_pe();
   auto& all = *pe.collections;

@@ -32,7 +32,9 @@ enum class StepMode : std::uint8_t {
 
 /// What went wrong on some PEs: the first few distinct texts, and a count of the rest.
 struct Problems {
-  bool is_full() const { return texts.size() == 8; }
+  static constexpr std::size_t kMostTexts = 8;
+
+  bool is_full() const { return texts.size() == kMostTexts; }
   void add(std::string text);
   void merge(const Problems& other);
   /// Lists the texts, which are kept sorted.

@@ -125,4 +125,9 @@ inline std::uint32_t serial_of(std::uint64_t id) { return static_cast<std::uint3
 /// Tells of a message that nobody awaits and that will never run, once for each method.
 void warn_of_dropped(const Handler& method);
 
+/// The object whose code is running, or null.
+inline Object* running_object(const Pe& pe) {
+  return static_cast<Object*>(pe.scheduler.context().actor);
+}
+
 }  // namespace amulet::detail

@@ -13,11 +13,11 @@ namespace amulet::detail {
 namespace {
 
 Object& running_object_for(const char* action) {
-  Actor* actor = this_pe().scheduler.context().actor;
-  if (actor == nullptr) {
+  Object* object = running_object(this_pe());
+  if (object == nullptr) {
     throw Error(fmt::format("{} can be called only in a method of an object", action));
   }
-  return static_cast<Object&>(*actor);
+  return *object;
 }
 
 }  // namespace

@@ -172,7 +172,7 @@ const Handler& ordered_handler() { return handler_of<OrderedMessage>; }
 
 OwnedBody number_in_order(Pe& pe, const Address& address, const Handler& method, const Body& body) {
   if (method.id == 0) reject_late_handler();
-  auto* sender = static_cast<Object*>(pe.scheduler.context().actor);
+  Object* sender = running_object(pe);
   Ordering& ordering = sender != nullptr ? ordering_of(*sender) : ordering_of_main(pe);
   Ordering::Outgoing& out = ordering.outgoing[{address.collection, address.key}];
   StreamHead head{.number = out.next++, .method_key = method.key};
