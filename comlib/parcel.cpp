@@ -38,6 +38,12 @@ void PeList::add_slice(const PeList& other, int from, int count) {
   }
 }
 
+int PeList::at(int position) const {
+  const Run* run = &first;
+  for (std::size_t next = 0; position >= run->count; run = &more[next++]) position -= run->count;
+  return run->start + (position * run->stride);
+}
+
 int PeList::find(int pe) const {
   if (size != 0 && first.start == pe) return 0;
   int position = 0;

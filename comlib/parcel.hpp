@@ -37,6 +37,8 @@ struct PeList {
   void add_slice(const PeList& other, int from, int count);
   /// Its position, or -1.
   int find(int pe) const;
+  /// The PE at a position, which is less than `size`.
+  int at(int position) const;
 
   int size = 0;
   Run first;

@@ -20,12 +20,13 @@ int radix_of(Router router, std::int64_t count) {
 }  // namespace
 
 std::vector<std::string> router_names() {
-  return {"direct", "mesh2d", "mesh3d", "hypercube", "node", "staggered"};
+  return {"direct", "mesh2d", "mesh3d", "hypercube", "node", "staggered", "leader"};
 }
 
 RoutingTable::RoutingTable(Router router, const Topology& topology, int pe, std::vector<int> pes)
     : topology_(topology),
-      by_host_(router == Router::node && topology.num_hosts() > 1),
+      by_leader_(router == Router::leader),
+      by_host_(by_leader_ || (router == Router::node && topology.num_hosts() > 1)),
       pe_(pe),
       pes_(std::move(pes)),
       count_(pes_.empty() ? topology.num_pes() : static_cast<int>(pes_.size())),
@@ -54,7 +55,7 @@ std::span<const int> RoutingTable::on_host(int host) const {
 
 int RoutingTable::gateway(int host, int other_host) const {
   const std::span<const int> members = on_host(host);
-  return members[other_host % members.size()];
+  return members[by_leader_ ? 0 : other_host % members.size()];
 }
 
 int RoutingTable::stages() const {
@@ -68,8 +69,8 @@ RoutingTable::Hop RoutingTable::next(int destination) const {
   if (by_host_) {
     const int here = topology_.host_of(pe_);
     const int there = topology_.host_of(destination);
-    if (here == there) return {destination, 2};
     const int exit = gateway(here, there);
+    if (here == there && (!by_leader_ || exit == pe_)) return {destination, 2};
     return exit == pe_ ? Hop{gateway(there, here), 1} : Hop{exit, 0};
   }
   const int last = stages() - 1;
@@ -113,7 +114,9 @@ std::vector<int> RoutingTable::targets(int stage) const {
         all.push_back(gateway(there, here));
       }
     }
-  } else {
+  } else if (by_leader_ && gateway(here, here) != pe_) {
+    if (stage == 0) all.push_back(gateway(here, here));
+  } else if (!by_leader_ || stage == 2) {
     const std::span<const int> members = on_host(here);
     const auto self = std::ranges::find(members, pe_);
     all.assign(self + 1, members.end());
@@ -123,7 +126,10 @@ std::vector<int> RoutingTable::targets(int stage) const {
 }
 
 int RoutingTable::senders(int stage) const {
-  if (by_host_ || position_ < 0 || count_ == 1) return static_cast<int>(targets(stage).size());
+  if (by_host_ || position_ < 0 || count_ == 1) {
+    // A leader scatters to those that it gathers from.
+    return static_cast<int>(targets(by_leader_ ? 2 - stage : stage).size());
+  }
   const auto present_around = [&](int position) {
     return static_cast<int>(
         std::ranges::count_if(line(position, stage), [&](int other) { return other < count_; }));

@@ -17,6 +17,7 @@ enum class Router : std::uint8_t {
   hypercube,  ///< One bit of the PE's number at a time.
   node,       ///< Over one link for each pair of hosts.
   staggered,  ///< One hop, with each PE starting from its successor.
+  leader,     ///< Through the first PE of each host, which gathers, trades and scatters.
 };
 
 /// In the order of the enumeration.
@@ -55,6 +56,7 @@ class RoutingTable {
   int gateway(int host, int other_host) const;
 
   const Topology& topology_;
+  bool by_leader_;
   bool by_host_;
   int pe_;
   std::vector<int> pes_;

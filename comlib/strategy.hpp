@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "amulet/comlib/bundle_buffer.hpp"
 #include "amulet/comlib/descriptors.hpp"
 #include "amulet/comlib/parcel.hpp"
 #include "amulet/runtime/machine/topology.hpp"
@@ -100,9 +101,9 @@ class Link {
   /// Tells +stats what was chosen, and why.
   void explain(std::string choice);
 
- private:
-  friend Bundle;
+  friend detail::Channel& channel_of(Link& link) { return link.channel_; }
 
+ private:
   detail::Channel& channel_;
   int pe_;
 };
@@ -110,30 +111,25 @@ class Link {
 /// Parcels, held for one transmission. While they are, the job is not quiescent.
 class Bundle {
  public:
-  explicit Bundle(Link& link) : channel_(&link.channel_) {}
-  Bundle(Bundle&& other) noexcept;
-  Bundle& operator=(Bundle&& other) noexcept;
-  ~Bundle() { clear(); }
+  explicit Bundle(Link& link);
+  Bundle(Bundle&& other) noexcept : buffer_(other.buffer_.instance()) {
+    buffer_.swap(other.buffer_);
+  }
+  Bundle& operator=(Bundle&& other) noexcept {
+    buffer_.swap(other.buffer_);
+    return *this;
+  }
 
   /// Copies a small parcel, and shares the memory of a large one.
-  void add(const Parcel& parcel);
-  bool empty() const { return count_ == 0; }
+  void add(const Parcel& parcel) { buffer_.add(parcel); }
+  bool empty() const { return buffer_.count() == 0; }
   /// In bytes, as it would travel.
-  std::size_t size() const { return used_ + part_bytes_; }
+  std::size_t size() const { return buffer_.size(); }
 
  private:
-  friend detail::Channel;
+  friend Link;
 
-  std::byte* reserve(std::size_t end);
-  void clear() noexcept;
-
-  detail::Channel* channel_;
-  SharedBytes buffer_;
-  std::vector<SharedBytes> parts_;
-  int priority_ = 0;  ///< Of its most urgent parcel, if that is more urgent than the default.
-  std::size_t used_ = 0;
-  std::size_t part_bytes_ = 0;
-  std::size_t count_ = 0;
+  detail::BundleBuffer buffer_;
 };
 
 }  // namespace amulet::comlib

@@ -42,15 +42,24 @@ void lay_over(const Directive& directive, const StrategyKind*& kind, PackedValue
   kind = chosen;
 }
 
+bool is_users_method(const Handler& handler) {
+  const bool runs_a_method = handler.invoke != nullptr || handler.run == nullptr;
+  return runs_a_method && demangle(handler.label->name()).starts_with("amulet::detail::Named<");
+}
+
+/// `resolve` lays the directive's options over the kind's defaults.
+Route route_of(const Directive& directive) {
+  const StrategyKind& kind = kind_named(directive.kind.text);
+  return Route(
+      {directive.name.text, kind.name, kind.edit(nullptr, [](const auto& /*list*/) {}), {}});
+}
+
 /// The handlers of the users' methods that `method` names, with or without their namespaces.
 std::vector<HandlerId> handlers_named(const Written& method) {
   std::vector<HandlerId> found;
   std::vector<std::string> names;
   for (const Handler* handler : all_handlers()) {
-    const bool runs_a_method = handler->invoke != nullptr || handler->run == nullptr;
-    if (!runs_a_method || !demangle(handler->label->name()).starts_with("amulet::detail::Named<")) {
-      continue;
-    }
+    if (!is_users_method(*handler)) continue;
     const std::string name = names.emplace_back(handler->name());
     for (auto at = name.find("::"); at != name.rfind("::"); at = name.find("::", at + 2)) {
       names.push_back(name.substr(at + 2));
@@ -84,9 +93,7 @@ std::vector<Route> Configuration::attachments() const {
   for (const Directive& directive : directives_) {
     if (directive.methods.empty()) continue;
     routes.resize(all_handlers().size());
-    const StrategyKind& kind = kind_named(directive.kind.text);
-    const Route route(
-        {directive.name.text, kind.name, kind.edit(nullptr, [](const auto& /*list*/) {}), {}});
+    const Route route = route_of(directive);
     for (const Written& method : directive.methods) {
       for (const HandlerId id : handlers_named(method)) {
         const Written* rival = std::exchange(claims[id], &method);
@@ -99,7 +106,25 @@ std::vector<Route> Configuration::attachments() const {
       }
     }
   }
+  // With `methods`, it is a name like any other.
+  const auto is_for_all = [](const Directive& each) { return each.name.text == kAllTraffic; };
+  const auto last = std::ranges::find_if(directives_.rbegin(), directives_.rend(), is_for_all);
+  if (last == directives_.rend() || std::ranges::any_of(directives_, [&](const Directive& each) {
+        return is_for_all(each) && !each.methods.empty();
+      })) {
+    return routes;
+  }
+  routes.resize(all_handlers().size());
+  const Route route = route_of(*last);
+  for (const Handler* handler : all_handlers()) {
+    if (!routes[handler->id] && is_users_method(*handler)) routes[handler->id] = route;
+  }
   return routes;
+}
+
+bool Configuration::mentions(const std::string& name) const {
+  return std::ranges::any_of(directives_,
+                             [&](const Directive& each) { return each.name.text == name; });
 }
 
 std::pair<const StrategyKind*, PackedValue> Configuration::resolve(const RouteSpec& spec) const {

@@ -23,6 +23,9 @@ struct Written {
   std::string where;
 };
 
+/// The name of the strategy for all traffic that has no other.
+inline constexpr std::string_view kAllTraffic = "*";
+
 /// One table of a file, or one +via.
 struct Directive {
   Written name;
@@ -41,6 +44,7 @@ class Configuration {
   void add(Directive directive);
   /// The routes of methods, by handler; empty if none is attached.
   std::vector<Route> attachments() const;
+  bool mentions(const std::string& name) const;
 
   /// The kind and value that a route runs with.
   std::pair<const StrategyKind*, PackedValue> resolve(const RouteSpec& spec) const;

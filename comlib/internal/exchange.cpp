@@ -1,39 +1,20 @@
-// The way of a message into a strategy, and out again.
+// Makes, finds and drops a PE's instances.
 #include "amulet/comlib/internal/exchange.hpp"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 
-#include "amulet/comlib/internal/in_round.hpp"
+#include "amulet/comlib/internal/configuration.hpp"
+#include "amulet/comlib/internal/retirement.hpp"
 #include "amulet/comlib/internal/rounds.hpp"
-#include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 
 namespace amulet::detail {
-namespace {
-
-Receipt receipt_of(std::uint64_t route, const Envelope& envelope) {
-  return {route, std::uint64_t{envelope.flags} >> Envelope::kEpochShift};
-}
-
-/// Calls `use` with `envelope`'s message in the form of an InRound.
-void wrap_in_round(std::uint64_t route, const Envelope& envelope, const auto& use) {
-  Message message = envelope.message;
-  const Head fields(InRound::Fields{receipt_of(route, envelope), message.handler});
-  Forwarding address = Forwarding::of(message);
-  address.rest = fields.bytes();
-  const Head head(address);
-  message.index = 0;
-  message.target = address.collection;
-  message.handler = handler_of<InRound>.id;
-  message.head = head.bytes();
-  use(message);
-}
-
-}  // namespace
 
 Exchange::Exchange(Pe& pe, const Configuration& configuration)
-    : configuration(configuration), pe_(pe) {
-  pe.service<StrategyRoutes>().strategies = this;
+    : configuration(configuration), pe_(pe), routes_(pe.service<StrategyRoutes>()) {
+  routes_.strategies = this;
   pe.service<Figures>();  // It must outlive the instances.
 }
 
@@ -43,34 +24,66 @@ Instance* Exchange::find(std::uint64_t id) {
   return found == instances.end() ? nullptr : recent_ = found->second.get();
 }
 
-Instance& Exchange::instance_of(Route route) {
-  if (route.slot() >= by_slot_.size()) by_slot_.resize(route.slot() + 1);
-  if (Instance* known = by_slot_[route.slot()]) [[likely]] {
-    return *known;
-  }
+StrategyFigures& Exchange::figures_of(const std::string& name) {
+  if (configuration.mentions(name)) names_used.insert(name);
+  auto& figures = pe_.service<Figures>();
+  // A program may make up a name for each step.
+  constexpr std::size_t kMostUnwantedNames = 32;
+  const bool keeps = figures.wanted || figures.strategies.size() < kMostUnwantedNames;
+  return keeps ? figures.strategies[name] : unwanted_figures_;
+}
+
+[[gnu::noinline]] Instance& Exchange::add_instance(Route route) {
+  route.set_in_order(false);
   Instance& added = *(instances[route.id()] = std::make_unique<Instance>(*this, pe_, route));
-  by_slot_[route.slot()] = &added;
-  if (const auto counts = early_receipts_.extract(added.id)) {
-    for (std::uint64_t epoch = 0; epoch < kEpochs; ++epoch) {
-      added.rounds->redeem(epoch, counts.mapped()[epoch]);
-    }
-  }
+  if (route.slot() >= routes_.lanes.size()) routes_.lanes.resize(route.slot() + 1);
+  routes_.lanes[route.slot()] = &added;
+  take_early_receipts(added);
   added.start();
+  pe_.service<Retirement>().note_added(added.id);
   return added;
 }
 
-void Exchange::send(Route route, int pe, const Message& message) {
-  Instance& instance = instance_of(route);
-  Envelope envelope{.message = message};
-  envelope.message.from = pe_.rank;
-  if (instance.rounds) {
-    envelope.flags = Envelope::kInRound | Envelope::kCounted |
-                     (instance.rounds->issue(1) << Envelope::kEpochShift);
+void Exchange::take_early_receipts(Instance& instance) {
+  const auto counts = early_receipts_.extract(instance.id);
+  for (std::uint64_t epoch = 0; counts && epoch < kEpochs; ++epoch) {
+    instance.rounds->redeem(epoch, counts.mapped()[epoch]);
   }
-  instance.submit({envelope, {.size = 1, .first = {pe, 1, 1}}});
 }
 
-void Exchange::spread(Route route, const Message& message, const Spread& spread) {
+void Exchange::became_active(Instance& instance) {
+  take_early_receipts(instance);
+  for (const auto& work : std::exchange(instance.put_off, {})) work(instance);
+  if (early_.contains(instance.id)) pe_.scheduler.soon(*this);
+  if (instance.rounds) instance.rounds->review();
+}
+
+void Exchange::drop(Instance& instance) {
+  const Route route = instance.route;
+  const auto put_off = std::move(instance.put_off);
+  routes_.lanes[route.slot()] = nullptr;
+  recent_ = nullptr;
+  instances.erase(route.id());
+  if (put_off.empty() && !early_.contains(route.id()) && !early_receipts_.contains(route.id())) {
+    return;
+  }
+  Instance& again = add_instance(route);
+  for (const auto& work : put_off) work(again);
+}
+
+Opening Exchange::open(const Route& route, int pe, const Message& front, std::size_t size) {
+  return instance_of(route).open(pe, front, size);
+}
+
+void Exchange::send(const Route& route, int pe, Message message) {
+  instance_of(route).send(pe, message);
+}
+
+MulticastWay Exchange::choose_way(const Route& route, const MulticastShape& shape) {
+  return instance_of(route).choose_way(shape);
+}
+
+void Exchange::spread(const Route& route, const Message& message, const Spread& spread) {
   Envelope envelope{.message = message};
   envelope.message.from = pe_.rank;
   envelope.flags =
@@ -86,122 +99,44 @@ void Exchange::spread(Route route, const Message& message, const Spread& spread)
     const Bytes note = spread.notes.empty() ? Bytes() : Bytes(spread.notes[i]);
     pes.add(spread.pes[i], spread.notes.empty() ? nullptr : &note);
   }
-  instance_of(route).submit({envelope, std::move(pes)});
+  instance_of(route).spread({envelope, std::move(pes)});
 }
 
-Receipt Exchange::issue(Route route, std::uint64_t count) {
-  const Instance& instance = instance_of(route);
-  return instance.rounds ? Receipt{instance.id, instance.rounds->issue(count)} : Receipt{};
+Receipt Exchange::issue(const Route& route, std::uint64_t count) {
+  Instance& instance = instance_of(route);
+  return instance.rounds ? Receipt{instance.id, instance.issue(count)} : Receipt{};
 }
 
 void Exchange::redeem(const Receipt& receipt, std::uint64_t count) {
-  if (const Instance* instance = find(receipt.route)) {
-    instance->rounds->redeem(receipt.epoch, count);
-  } else {
+  Instance* instance = find(receipt.route);
+  if (instance == nullptr || instance->frozen) {
     early_receipts_[receipt.route][receipt.epoch] += count;
+  } else {
+    instance->used = true;
+    instance->rounds->redeem(receipt.epoch, count);
   }
 }
 
-void Exchange::end_round(Route route) {
+void Exchange::end_round(const Route& route) {
   Instance& instance = instance_of(route);
   if (!instance.rounds) return instance.flush(comlib::Reason::round);
   instance.rounds->end(running_object(pe_));
 }
 
-void Exchange::arrive(Pe& pe, const Message& message) { of(pe).accept(message); }
-
-void Exchange::accept(const Message& message) {
-  Message bare = message;
-  if ((message.index & Instance::kIntroduces) != 0) {
-    RouteSpec spec;
-    Unpacker unpacker(message.head);
-    unpacker | spec;
-    bare.head = message.head.last(unpacker.remaining());
-    bare.index &= ~Instance::kIntroduces;
-    instance_of(Route(std::move(spec)));
-  }
-  Instance* instance = find(message.target);
-  if (instance == nullptr || !instance->ready()) {
-    return early_[message.target].keep(pe_, bare);
-  }
-  receive(*instance, bare, !pe_.queue.chaos);
-}
-
-void Exchange::became_ready(Instance& instance) {
-  if (early_.contains(instance.id)) pe_.scheduler.soon(*this);
-}
-
-void Exchange::receive(Instance& instance, const Message& message, bool in_place) {
-  instance.note_known_by(message.from);
-  if (message.index == Instance::kRoundsChannel) {
-    return instance.rounds->receive(message.from, message.head);
-  }
-  Channel& channel = *instance.channels.at(message.index);
-  parcels_.clear();
-  arrivals_.clear();
-  read_parcels(message.body, parcels_);
-  const std::uint64_t hops = instance.figures.hops;
-  in_place_ = in_place;
-  channel.strategy->receive(channel.link, message.from, message.head, parcels_);
-  in_place_ = false;
-  instance.relieve_pressure();
-  if (instance.figures.hops != hops && pe_.outbox.is_backed_up()) {
-    for (const comlib::Parcel& parcel : parcels_) pe_.outbox.push_back_on(parcel.origin());
-  }
-  if (instance.rounds) instance.rounds->strategy_ran();
-  for (const Envelope& envelope : arrivals_) {
-    if (pe_.scheduler.should_pause()) {
-      hand_over(instance.id, pe_.rank, envelope, nullptr, 1);
-    } else {
-      run_arrival(instance.id, envelope);
-    }
-  }
-}
-
-/// Running them here, not from the queue, is what holds back the sender of a busy PE.
-void Exchange::run_arrival(std::uint64_t route, const Envelope& envelope) {
-  auto& all = *pe_.collections;
-  all.requests.carry_out();
-  if (pe_.scheduler.halted()) return;
-  const Message& message = envelope.message;
-  const bool counted = (envelope.flags & Envelope::kCounted) != 0;
-  if (counted) {
-    if (pe_.scheduler.residents.of(message.index).find(message.target, message.head) == nullptr) {
-      return wrap_in_round(route, envelope,
-                           [&](const Message& wrapped) { InRound::deliver(pe_, wrapped); });
-    }
-  }
-  pe_.scheduler.dispatch(message);
-  if (counted) redeem(receipt_of(route, envelope), 1);
-}
-
-void Exchange::hand_over(std::uint64_t route, int to, const Envelope& envelope, const Bytes* note,
-                         int answers) {
-  const bool gathers = (envelope.flags & Envelope::kGathers) != 0;
-  if (gathers || note != nullptr) {
-    Message message = envelope.message;
-    std::vector<std::byte> head(message.head.begin(), message.head.end());
-    if (gathers) {
-      std::ranges::copy(pack(Upstream{envelope.upstream, answers}), std::back_inserter(head));
-    }
-    if (note != nullptr) head.insert(head.end(), note->begin(), note->end());
-    message.head = head;
-    pe_.outbox.send(to, message);
-  } else if (in_place_ && envelope.arriving && envelope.message.priority == 0) {
-    arrivals_.push_back(envelope);
-  } else if ((envelope.flags & Envelope::kCounted) != 0) {
-    wrap_in_round(route, envelope, [&](const Message& wrapped) { pe_.outbox.send(to, wrapped); });
-  } else {
-    pe_.outbox.send(to, envelope.message);
-  }
+Future<void> Exchange::round_done(const Route& route) {
+  Instance& instance = instance_of(route);
+  if (instance.rounds) return instance.rounds->await_last(running_object(pe_));
+  throw Error(
+      fmt::format("round_done needs a proxy with rounds, and \"{}\" was given none; give "
+                  "via a comlib::EachToMany",
+                  instance.spec.name));
 }
 
 void Exchange::run() {
   for (const auto& [id, instance] : instances) {
-    if (!instance->ready()) continue;
+    if (!instance->is_active()) continue;
     if (auto early = early_.extract(id)) {
-      for (const OwnedMessage& kept : early.mapped().take())
-        receive(*instance, kept.message(), false);
+      for (const OwnedMessage& kept : early.mapped().take()) accept(kept.message(), false);
     }
     if (instance->rounds) instance->rounds->review();
   }
@@ -209,6 +144,12 @@ void Exchange::run() {
 
 void Exchange::drain() {
   for (const auto& [id, instance] : instances) instance->drain();
+}
+
+void Exchange::settle() {
+  for (const auto& [id, instance] : instances) {
+    if (instance->rounds) instance->rounds->ask_about_all();
+  }
 }
 
 void Exchange::report(std::vector<std::string>& lines) {

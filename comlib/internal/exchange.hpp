@@ -1,11 +1,12 @@
-// A PE's strategies: it turns the runtime's messages into parcels, and parcels back into messages.
+// A PE's strategies: it finds the instance for each message that leaves, and each that arrives.
 #pragma once
 
 #include <array>
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "amulet/comlib/internal/instance.hpp"
@@ -17,18 +18,21 @@ class Configuration;
 
 class Exchange final : public Service, public StrategyLayer, Deferred {
  public:
-  /// Receipts of up to three epochs can be about at once.
+  /// A receipt's epoch is less than this.
   static constexpr std::uint64_t kEpochs = 4;
 
   Exchange(Pe& pe, const Configuration& configuration);
 
   static Exchange& of(Pe& pe) { return *pe.find_service<Exchange>(); }
 
-  void send(Route route, int pe, const Message& message) override;
-  void spread(Route route, const Message& message, const Spread& spread) override;
-  Receipt issue(Route route, std::uint64_t count) override;
+  Opening open(const Route& route, int pe, const Message& front, std::size_t size) override;
+  void send(const Route& route, int pe, Message message) override;
+  void spread(const Route& route, const Message& message, const Spread& spread) override;
+  MulticastWay choose_way(const Route& route, const MulticastShape& shape) override;
+  Receipt issue(const Route& route, std::uint64_t count) override;
   void redeem(const Receipt& receipt, std::uint64_t count) override;
-  void end_round(Route route) override;
+  void end_round(const Route& route) override;
+  Future<void> round_done(const Route& route) override;
 
   /// The handler of every transmission.
   static void arrive(Pe& pe, const Message& message);
@@ -36,34 +40,55 @@ class Exchange final : public Service, public StrategyLayer, Deferred {
   /// that PE gives `answers` of them.
   void hand_over(std::uint64_t route, int to, const Envelope& envelope, const Bytes* note,
                  int answers);
-  void became_ready(Instance& instance);
   /// For Locations::on_loss.
   Deferred& deferred() { return *this; }
 
-  Instance& instance_of(Route route);
+  [[gnu::always_inline]] Instance& instance_of(const Route& route) {
+    RouteLanes* known = routes_.lanes_of(route);
+    return known != nullptr ? static_cast<Instance&>(*known) : add_instance(route);
+  }
+  /// It has started, or thawed.
+  void became_active(Instance& instance);
+  /// Removes a frozen instance. If it has been used since it froze, it is made again.
+  void drop(Instance& instance);
+  StrategyFigures& figures_of(const std::string& name);
 
   const Configuration& configuration;
   std::map<std::uint64_t, std::unique_ptr<Instance>> instances;
+  /// Those that +via or +config gave, and that a route here has had.
+  std::set<std::string> names_used;
 
  private:
   void run() override;
   void drain() override;
+  void settle() override;
+  void prepare_report() override { settle(); }
   void report(std::vector<std::string>& lines) override;
 
+  Instance& add_instance(Route route);
   Instance* find(std::uint64_t id);
-  void accept(const Message& message);
-  void receive(Instance& instance, const Message& message, bool in_place);
-  void run_arrival(std::uint64_t route, const Envelope& envelope);
+  void take_early_receipts(Instance& instance);
+
+  // In arrival.cpp.
+  void accept(const Message& message, bool in_place);
+  void receive(Channel& channel, const Message& message, bool in_place);
+  void run_arrivals(std::uint64_t id, bool in_place, Blob* owner);
+  /// Runs as many of the records as it may, and leaves the rest for later.
+  void run_records(Receipt receipt, int origin, Bytes records, Blob* owner);
+  void run_arrival(const Receipt& receipt, const Message& message);
 
   Pe& pe_;
-  std::vector<Instance*> by_slot_;
+  StrategyRoutes& routes_;
+  StrategyFigures unwanted_figures_;
   Instance* recent_ = nullptr;
-  /// What came before its route's introduction, or before the collections that it names.
+  /// What came before its route's introduction, or while its instance was not active.
   std::map<std::uint64_t, MessageStore> early_;
   std::map<std::uint64_t, std::array<std::uint64_t, kEpochs>> early_receipts_;
+
+  // The transmission in hand. What it has for this PE runs once the strategy has returned.
   std::vector<comlib::Parcel> parcels_;
-  /// Delivered from the transmission in hand. They run once the strategy has returned.
-  std::vector<Envelope> arrivals_;
+  std::vector<RecordRun> arrived_runs_;
+  std::vector<Envelope> arrived_parcels_;
   bool in_place_ = false;
 };
 

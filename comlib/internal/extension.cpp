@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <system_error>
 
@@ -57,12 +58,15 @@ class ComlibExtension final : public Extension {
     }
     for (const std::string& text : vias_) configuration_.add(read_via(text));
     attachments_ = configuration_.attachments();
+    std::vector<HandlerId> attached;
+    for (std::size_t id = 0; id < attachments_.size(); ++id) {
+      if (attachments_[id]) attached.push_back(static_cast<HandlerId>(id));
+    }
+    diversion_.emplace(std::move(attached));
   }
 
   void equip(Pe& pe) override {
     pe.add_service<Exchange>(configuration_);
-    if (attachments_.empty()) return;
-    pe.outbox.always_attend(Outbox::kMarking);
     pe.service<StrategyRoutes>().by_method = attachments_;
   }
 
@@ -70,16 +74,14 @@ class ComlibExtension final : public Extension {
               const Outcome& /*outcome*/) override {
     if (configuration_.directives().empty()) return;
     std::set<std::string> used;
-    for (const auto& pe : pes) {
-      for (const auto& [id, each] : Exchange::of(*pe).instances) used.insert(each->spec.name);
-    }
+    for (const auto& pe : pes) used.merge(Exchange::of(*pe).names_used);
     for (const auto& theirs : machine.gather(pack(used))) {
       used.merge(unpack<std::set<std::string>>(theirs));
     }
     if (machine.first_pe() != 0) return;
     for (const Directive& directive : configuration_.directives()) {
       const Written& name = directive.name;
-      if (used.contains(name.text)) continue;
+      if (used.contains(name.text) || name.text == kAllTraffic) continue;
       complain(fmt::format("warning: {}: nothing used the strategy \"{}\"{}", name.where, name.text,
                            did_you_mean(name.text, {used.begin(), used.end()})));
     }
@@ -90,6 +92,7 @@ class ComlibExtension final : public Extension {
   std::vector<std::string> vias_;
   Configuration configuration_;
   std::vector<Route> attachments_;
+  std::optional<Diversion> diversion_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Builds a route's strategy, and serves its Link.
+// Builds a route's strategy, and starts the program's messages on their way through it.
 #include "amulet/comlib/internal/instance.hpp"
 
 #include <fmt/core.h>
@@ -7,7 +7,6 @@
 
 #include "amulet/comlib/internal/configuration.hpp"
 #include "amulet/comlib/internal/exchange.hpp"
-#include "amulet/comlib/internal/probe.hpp"
 #include "amulet/comlib/internal/rounds.hpp"
 #include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
@@ -16,56 +15,25 @@ namespace amulet::detail {
 namespace {
 
 constexpr std::uint64_t kMostHeldBytes = std::uint64_t{16} << 20;
+constexpr HopBundles::Rules kUnheldRules{
+    .bytes = 3 * kInlineBytes, .bypass = kInlineBytes / 2, .urgent = -1};
+
+/// It stands in a table of lanes for those that are not at hand, and is never written.
+Lane no_lane;
 
 }  // namespace
-
-Channel::Channel(Instance& instance, std::uint32_t number)
-    : instance(instance), link(*this), number_(number) {}
-
-Channel::~Channel() { instance.pe.scheduler.cancel(*this); }
-
-void Channel::transmit(int next_pe, comlib::Bundle& bundle, Bytes head, std::size_t room) {
-  if (next_pe < 0 || next_pe >= instance.pe.num_pes) {
-    check_pe(next_pe, fmt::format("the strategy \"{}\"", instance.spec.name));
-  }
-  StrategyFigures& figures = instance.figures;
-  figures.hops += bundle.count_;
-  ++figures.bundles;
-  figures.bundle_bytes += bundle.size();
-  figures.bundle_room += room == 0 ? 0 : std::max(room, bundle.size());
-  instance.pe.port.trace({Tracepoint::Kind::relay, next_pe, bundle.size()});
-  instance.send(next_pe, number_, head,
-                {{bundle.buffer_.data(), bundle.used_}, owner_of(bundle.buffer_), bundle.parts_},
-                bundle.priority_);
-  bundle.clear();
-}
-
-void Channel::wake_after(Duration delay) {
-  instance.pe.scheduler.set(*this, instance.pe.transport.now() + delay);
-}
-
-void Channel::wake_when_idle() { instance.pe.scheduler.when_idle(*this); }
-
-void Channel::ring() {
-  strategy->flush(link, comlib::Reason::timer);
-  if (instance.rounds) instance.rounds->strategy_ran();
-}
-
-void Channel::run() {
-  strategy->flush(link, comlib::Reason::idle);
-  if (instance.rounds) instance.rounds->strategy_ran();
-}
 
 Instance::Instance(Exchange& exchange, Pe& pe, Route route)
     : exchange(exchange),
       pe(pe),
-      route(route),
-      spec(route.spec()),
-      id(route.id()),
-      figures(pe.service<Figures>().strategies[spec.name]),
+      route(std::move(route)),
+      spec(this->route.spec()),
+      id(this->route.id()),
+      figures(exchange.figures_of(spec.name)),
       held(pe.outbox, 0, WaitsFor::program),
       allowance_(std::min(kMostHeldBytes, pe.process.settings.buffer_limit / 4)),
       introduced_(pe.num_pes) {
+  forget_lanes();
   introduced_[pe.rank] = true;
   if (spec.rounds.empty()) return;
   auto given = unpack<RoundsSpec>(spec.rounds);
@@ -87,24 +55,94 @@ void Instance::start() {
   }
   const auto [kind, value] = exchange.configuration.resolve(spec);
   figures.kind = kind->name;
-  add_channel(
+  Channel& top = add_channel(
       [&, kind = kind, value = &value](comlib::Link& link) { return kind->make(*value, link); });
-  exchange.became_ready(*this);
-  if (rounds) rounds->review();
+  if (rounds && top.carrier != nullptr) {
+    unheld_ = std::make_unique<HopBundles>(
+        top, comlib::RoutingTable(comlib::Router::staggered, pe.topology(), pe.rank), kUnheldRules);
+  }
+  if (rounds) rounds->start();
+  exchange.became_active(*this);
 }
 
 Channel& Instance::add_channel(
     const std::function<std::unique_ptr<comlib::Strategy>(comlib::Link&)>& make) {
   Channel& channel = *channels.emplace_back(std::make_unique<Channel>(*this, channels.size()));
   channel.strategy = make(channel.link);
+  channel.carrier = dynamic_cast<Carrier*>(channel.strategy.get());
   return channel;
 }
 
+void Instance::forget_lanes() { recent.slots.fill(&no_lane); }
+
+[[gnu::always_inline]] inline Instance::Way Instance::way_of(int to, std::size_t size,
+                                                             int priority) {
+  HopBundles* own = to == pe.rank ? nullptr : carrier()->bundles();
+  if (own != nullptr && own->holds(size, priority)) return {own, priority == 0};
+  const bool is_usual = own == nullptr && priority == 0;
+  if (!unheld_) return {nullptr, is_usual};
+  return unheld_->holds(size, priority) ? Way{unheld_.get(), is_usual} : Way{nullptr, false};
+}
+
+Opening Instance::open(int to, const Message& front, std::size_t size) {
+  if (!takes_messages() || carrier() == nullptr) return {};
+  used = true;
+  if (--until_sample == 0) until_sample = carrier()->sample(to, size);
+  const Way way = way_of(to, size, front.priority);
+  if (way.bundles == nullptr) {
+    if (rounds) return {};
+    const Opening opening = pe.outbox.open(to, front, size, Limit::applies);
+    if (!opening) return {};
+    if (way.is_usual) recent.add(*opening.lane);
+    count_sent(1, size);
+    count_straight(to, size);
+    return opening;
+  }
+  pe.outbox.admit();
+  relieve_pressure();
+  Lane* lane = way.bundles->open(to, pe.outbox.room_for(front, size), front.priority);
+  if (lane == nullptr) return {};
+  if (way.is_usual) recent.add(*lane);
+  return pe.outbox.open_in(*lane, to, front, size);
+}
+
+void Instance::send(int to, Message message) {
+  message.from = pe.rank;
+  pe.outbox.announce(to, message);
+  count_sent(1, message.size());
+  Envelope envelope{.message = message, .flags = round_flags()};
+  if (rounds) issue(1);
+  const comlib::Parcel parcel(envelope, {.size = 1, .first = {to, 1, 1}});
+  if (!takes_messages() || carrier() == nullptr) return submit(parcel);
+  if (HopBundles* bundles = way_of(to, message.size(), message.priority).bundles) {
+    bundles->add(parcel);
+    return relieve_pressure();
+  }
+  count_straight(to, message.size());
+  exchange.hand_over(id, to, envelope, nullptr, 1);
+}
+
+MulticastWay Instance::choose_way(const MulticastShape& shape) {
+  used = true;
+  if (!takes_messages()) return {.by_strategy = !frozen};
+  MulticastWay way = carrier() == nullptr ? MulticastWay{true} : carrier()->choose_way(shape);
+  if (!way.by_strategy) count_sent(0, shape.bytes);
+  return way;
+}
+
+void Instance::spread(const comlib::Parcel& parcel) {
+  count_sent(parcel.in_round() ? parcel.count() : 0, parcel.size());
+  if (pe.outbox.is_observed()) {
+    pes_of(parcel).each([&](int to, const Bytes* /*note*/) {
+      Message copy = envelope_of(parcel).message;
+      pe.outbox.announce(to, copy);
+    });
+  }
+  submit(parcel);
+}
+
 void Instance::submit(const comlib::Parcel& parcel) {
-  ++figures.messages;
-  figures.bytes += parcel.size();
-  if (parcel.in_round()) rounds->weigh(parcel);
-  if (!ready()) [[unlikely]] {
+  if (!takes_messages()) [[unlikely]] {
     pes_of(parcel).each([&](int to, const Bytes* note) {
       exchange.hand_over(id, to, envelope_of(parcel), note, 1);
     });
@@ -114,8 +152,59 @@ void Instance::submit(const comlib::Parcel& parcel) {
   relieve_pressure();
 }
 
-void Instance::send(int to, std::uint32_t channel, Bytes head, const Body& body, int priority) {
-  Message message{.handler = handler_of<Raw<&Exchange::arrive>>.id,
+std::uint8_t Instance::round_flags() const {
+  if (!rounds) return 0;
+  const std::uint64_t epoch = frozen ? Rounds::kAnyEarlierEpoch : rounds->epoch();
+  return Envelope::kInRound | Envelope::kCounted | (epoch << Envelope::kEpochShift);
+}
+
+std::uint64_t Instance::issue(std::uint64_t count) {
+  used = true;
+  if (!frozen) return rounds->issue(count);
+  exchange.redeem({id, Rounds::kAnyEarlierEpoch}, -count);
+  return Rounds::kAnyEarlierEpoch;
+}
+
+/// `destinations` are those that a round waits for.
+void Instance::count_sent(std::uint64_t destinations, std::size_t bytes) {
+  used = true;
+  ++figures.messages;
+  figures.bytes += bytes;
+  if (rounds) rounds->weigh(destinations, destinations * bytes);
+}
+
+void Instance::count_packed(std::uint64_t messages, std::uint64_t bytes) {
+  pe.outbox.count_received(messages);  // From here on, their bundle stands for them.
+  figures.messages += messages;
+  figures.bytes += bytes;
+  if (!rounds) return;
+  rounds->issue(messages);
+  rounds->weigh(messages, bytes);
+}
+
+void Instance::count_straight(int to, std::size_t bytes) {
+  if (to == pe.rank) return;
+  if (carrier()->owns_straight_sends()) {
+    count_transmission(to, 1, record::kHeaderBytes + record::padded(bytes), 0);
+  } else {
+    ++figures.hops;
+  }
+}
+
+void Instance::count_transmission(int to, std::uint64_t messages, std::size_t bytes,
+                                  std::size_t room) {
+  figures.hops += messages;
+  ++figures.bundles;
+  figures.bundle_bytes += bytes;
+  figures.bundle_room += room == 0 ? 0 : std::max(room, bytes);
+  pe.port.trace({Tracepoint::Kind::relay, to, bytes});
+}
+
+void Instance::transmit(int to, std::uint32_t channel, Bytes head, const Body& body, int priority) {
+  invariant(!frozen, "a frozen instance transmits nothing");
+  used = true;
+  ++unreceived;
+  Message message{.handler = handler_of<Unlisted<&Exchange::arrive>>.id,
                   .index = channel,
                   .target = id,
                   .priority = priority,
@@ -132,81 +221,40 @@ void Instance::send(int to, std::uint32_t channel, Bytes head, const Body& body,
   pe.outbox.send(to, message);
 }
 
+void Instance::count_arrival(int from) {
+  used = true;
+  --unreceived;
+  introduced_[from] = true;
+}
+
+void Instance::seal_bundles() {
+  for (HopBundles* each : hop_bundles) each->seal();
+}
+
 void Instance::flush(comlib::Reason reason) {
+  if (pe.outbox.is_packing()) return;  // One of the bundles may be being written.
   for (const auto& channel : channels) channel->strategy->flush(channel->link, reason);
+  if (unheld_) unheld_->send_all();
 }
 
 void Instance::drain() {
-  if (held_bundles == 0) return;
+  if (held_bundles_ == 0) return;
   flush(comlib::Reason::drain);
-  if (held_bundles == 0) return;
+  if (held_bundles_ == 0) return;
   throw Error(fmt::format("the strategy \"{}\", of kind {}, still holds messages after a drain",
-                          spec.name, figures.kind));
+                          spec.name, exchange.configuration.resolve(spec).first->name));
+}
+
+bool Instance::is_exchanging() const {
+  return std::ranges::any_of(channels,
+                             [](const auto& each) { return each->strategy->exchanging(); });
+}
+
+bool Instance::is_awaited() const { return rounds && rounds->is_counting(); }
+
+bool Instance::is_idle() const {
+  return carrier() != nullptr && held_bundles_ == 0 && !is_exchanging() &&
+         (!rounds || rounds->is_idle());
 }
 
 }  // namespace amulet::detail
-
-namespace amulet::comlib {
-
-void Strategy::receive(Link& link, int /*from_pe*/, Bytes /*head*/,
-                       std::span<const Parcel> parcels) {
-  for (const Parcel& parcel : parcels) submit(link, parcel);
-}
-
-void Strategy::close_round(Link& link, const RoundSummary& /*summary*/) {
-  flush(link, Reason::round);
-}
-
-Link::Link(detail::Channel& channel) : channel_(channel), pe_(detail::this_pe().rank) {}
-
-const Topology& Link::topology() const { return channel_.instance.pe.topology(); }
-
-const Descriptor& Link::descriptor() const { return channel_.instance.descriptor; }
-
-std::optional<Costs> Link::costs() { return channel_.instance.pe.service<detail::Probe>().ask(); }
-
-Parcel Link::deliver(const Parcel& parcel) {
-  const detail::PeList& pes = pes_of(parcel);
-  const int position = pes.find(pe_);
-  if (position < 0) return parcel;
-  const detail::Instance& instance = channel_.instance;
-  instance.exchange.hand_over(instance.id, pe_, envelope_of(parcel),
-                              pes.notes.empty() ? nullptr : &pes.notes[position], pes.size);
-  return pes.size == 1 ? Parcel() : onward(parcel);
-}
-
-Parcel Link::onward(const Parcel& parcel) const {
-  const detail::PeList& pes = pes_of(parcel);
-  const int position = pes.find(pe_);
-  if (position < 0) return parcel;
-  detail::PeList others;
-  others.add_slice(pes, position + 1, pes.size - position - 1);
-  others.add_slice(pes, 0, position);
-  detail::Envelope envelope = envelope_of(parcel);
-  if ((envelope.flags & detail::Envelope::kGathers) != 0) envelope.upstream = pe_;
-  return {envelope, std::move(others)};
-}
-
-void Link::transmit(int next_pe, const Parcel& parcel, Bytes head) {
-  Bundle bundle(*this);
-  bundle.add(parcel);
-  if (!bundle.empty()) transmit(next_pe, bundle, head);
-}
-
-void Link::transmit(int next_pe, Bundle& bundle, Bytes head, std::size_t room) {
-  channel_.transmit(next_pe, bundle, head, room);
-}
-
-void Link::wake_after(Duration delay) { channel_.wake_after(delay); }
-
-void Link::wake_when_idle() { channel_.wake_when_idle(); }
-
-Link& Link::branch(const std::function<std::unique_ptr<Strategy>(Link&)>& make) {
-  return channel_.instance.add_channel(make).link;
-}
-
-Strategy& Link::strategy() const { return *channel_.strategy; }
-
-void Link::explain(std::string choice) { channel_.instance.figures.choice = std::move(choice); }
-
-}  // namespace amulet::comlib

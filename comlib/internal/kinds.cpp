@@ -9,6 +9,7 @@
 
 #include "amulet/comlib/internal/configuration.hpp"
 #include "amulet/comlib/strategies.hpp"
+#include "amulet/comlib/strategies/no_strategy.hpp"
 #include "amulet/runtime/scheduler/spelling.hpp"
 
 namespace amulet::detail {
@@ -74,6 +75,7 @@ std::size_t position_among(const std::vector<std::string>& names, std::string_vi
 
 std::vector<StrategyKind>& strategy_kinds() {
   static std::vector<StrategyKind> kinds{
+      strategy_kind<NoStrategy>("none", "as if there were no strategy"),
       strategy_kind<comlib::Direct>("direct", "one transmission for each destination PE"),
       strategy_kind<comlib::Streaming>("streaming", "bundles small messages for each next hop"),
       strategy_kind<comlib::EachToMany>("each_to_many", "all-to-all or many-to-many, in rounds"),
@@ -88,6 +90,10 @@ std::vector<StrategyKind>& strategy_kinds() {
 }
 
 void add_strategy_kind(StrategyKind kind) {
+  // Programs have been free to use this name since before the built-in kind had it.
+  std::erase_if(strategy_kinds(), [&](const StrategyKind& known) {
+    return *known.type == typeid(NoStrategy) && same_but_for_case(known.name, kind.name);
+  });
   for (const StrategyKind& known : strategy_kinds()) {
     if (known.name == kind.name && *known.type == *kind.type) return;
     if (same_but_for_case(known.name, kind.name) || *known.type == *kind.type) {
@@ -116,7 +122,9 @@ std::string describe_kinds() {
       }
     });
   }
-  return text + "Any kind takes methods=Class::method, once for each method to attach it to.\n";
+  return text +
+         "Any kind takes methods=Class::method, once for each method to attach it to.\n"
+         "The NAME * stands for all traffic that has no other strategy.\n";
 }
 
 Route intern_route(std::string_view name, const std::type_info& type, PackedValue value,

@@ -10,7 +10,7 @@
 namespace amulet::detail {
 namespace {
 
-constexpr int kSmallCalls = 8;
+constexpr int kSmallCalls = 4;
 constexpr int kLargeCalls = 4;
 constexpr int kCallsInSeries = (2 * kSmallCalls) + kLargeCalls;
 constexpr std::size_t kLargeCall = std::size_t{256} << 10;
@@ -60,7 +60,8 @@ void Probe::call() {
 void Probe::echoed() {
   Duration& best = is_large_call(calls_left_) ? best_large_ : best_small_;
   best = std::min(best, pe_.transport.now() - called_at_);
-  if (--calls_left_ != 0) return call();
+  if (--calls_left_ != 0) call();
+  if (best_large_ == Duration::max()) return;
   costs_ = {.overhead = in_seconds(best_send_),
             .latency = std::max(in_seconds((best_small_ / 2) - best_send_), 0.0),
             .per_byte = std::max(in_seconds(best_large_ - best_small_), 0.0) / kLargeCall};

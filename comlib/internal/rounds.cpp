@@ -1,250 +1,192 @@
-// The protocol of rounds.
+// A source's side of rounds: ending one, and waiting for one to finish.
 #include "amulet/comlib/internal/rounds.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "amulet/comlib/internal/probe.hpp"
 #include "amulet/runtime/control/deadlock.hpp"
 #include "amulet/runtime/messages/post.hpp"
 #include "amulet/runtime/objects/collections.hpp"
 
 namespace amulet::detail {
-namespace {
-
-/// Stragglers are counted together for this long.
-constexpr Duration kCountingDelay = std::chrono::microseconds(5);
-
-}  // namespace
 
 Rounds::Rounds(Instance& instance, Callback<> on_finish)
     : instance_(instance),
       pe_(instance.pe),
       on_finish_(std::move(on_finish)),
+      sources_(instance),
       tree_(tree_links(pe_.topology(), 0, pe_.rank)),
       children_(tree_.children.size()) {}
 
-void Rounds::tell(int to, const Note& note) {
-  instance_.send(to, Instance::kRoundsChannel, Head(note).bytes(), {});
+void Rounds::start() {
+  stepwise_ = on_finish_ || instance_.carrier() == nullptr;
+  if (stepwise_) watched_ = UINT64_MAX;
 }
 
-Collection* Rounds::sources() const {
-  return pe_.collections->find(collection_id_of(instance_.descriptor.sources()));
-}
-
-bool Rounds::is_live(const Key& key) const {
-  const Collection* collection = sources();
-  return collection != nullptr &&
-         (collection->find(key) != nullptr || !collection->locations->is_unclaimed(key));
-}
-
-void Rounds::end(const Object* source) {
-  const comlib::Members& members = instance_.descriptor.sources();
-  if (source == nullptr || source->identity().id != collection_id_of(members) ||
-      !(members.all() || std::ranges::binary_search(keys_of(members), source->key))) {
-    throw Error(fmt::format("end_round was called from outside the sources of \"{}\", which are {}",
-                            instance_.spec.name, to_string(members)));
-  }
-  const int home = collection_of(*source).locations->home_of(source->key);
-  Tickets tickets;
-  if (on_finish_ && pe_.outbox.scope() != nullptr) tickets.add(pe_.outbox.issue());
-  if (home != pe_.rank) {
-    return tell(home, {Note::Kind::source_ended, closed_, source->key, {}, std::move(tickets)});
-  }
-  count_end(source->key, tickets);
-  // The rest of this method, and of a constructor's siblings, comes first.
-  if (missing_.empty()) pe_.scheduler.soon(instance_.exchange.deferred());
-}
-
-void Rounds::count_end(const Key& key, const Tickets& tickets) {
-  const std::uint64_t round = ended_ + ++ends_[key];
-  missing_.erase(key);
-  if (!tickets.empty()) tickets_[round].add(tickets);
-}
-
-Tickets Rounds::take_tickets(std::uint64_t round) {
-  auto found = tickets_.extract(round);
-  return found ? std::move(found.mapped()) : Tickets();
+void Rounds::tell(int to, const round_note::Any& note) {
+  ++instance_.figures.notes;
+  instance_.transmit(to, Instance::kRoundsChannel, Head(note).bytes());
 }
 
 void Rounds::receive(int from, Bytes packed) {
-  const auto note = unpack<Note>(packed);
-  switch (note.kind) {
-    case Note::Kind::source_ended:
-      // News of a source's death can overtake its last call, and that round may have gone without
-      // it.
-      if (note.number < ended_ && !is_live(note.source)) return pe_.scopes.redeem(note.tickets);
-      count_end(note.source, note.tickets);
-      return advance();
-    case Note::Kind::ended: {
-      Child& child = children_[std::ranges::find(tree_.children, from) - tree_.children.begin()];
-      child.ended_early.insert(note.number);
-      while (child.ended_early.erase(child.ended + 1) != 0) ++child.ended;
-      if (!note.tickets.empty()) tickets_[note.number].add(note.tickets);
-      summary_.parcels += note.summary.parcels;
-      summary_.bytes += note.summary.bytes;
-      [[fallthrough]];
-    }
-    case Note::Kind::prompt:
-      begun_ = std::max(begun_, note.number);
-      return advance();
-    case Note::Kind::close:
-      return close(note.summary);
-    case Note::Kind::first_count:
-      --counts_due_;
-      [[fallthrough]];
-    case Note::Kind::count:
-      closing_balance() += note.number;
-      return pe_.scheduler.eventually(*this);
+  std::visit([&](const auto& note) { take(from, note); }, unpack<round_note::Any>(packed));
+}
+
+/// A source that was destroyed with its array is counted where it last was.
+int Rounds::home_of(const Key& source) const {
+  const Collection* collection = sources_.collection();
+  return collection == nullptr ? pe_.rank : collection->locations->home_of(source);
+}
+
+void Rounds::end(Object* source) {
+  sources_.expect_source(source, "end_round");
+  Tickets tickets;
+  if (on_finish_ && pe_.outbox.scope() != nullptr) tickets.add(pe_.outbox.issue());
+  if (!instance_.frozen) {
+    const bool is_guest = home_of(source->key) != pe_.rank;
+    return send_end(source->key, is_guest ? Hold(*source) : Hold(), std::move(tickets));
   }
+  instance_.put_off.emplace_back(
+      [key = source->key, hold = std::make_shared<Hold>(*source), tickets](Instance& active) {
+        active.rounds->send_end(key, std::move(*hold), tickets);
+      });
+}
+
+void Rounds::send_end(const Key& source, Hold hold, Tickets tickets) {
+  const int home = home_of(source);
+  if (home == pe_.rank) return count_end(source, tickets);
+  Guest& guest = guests_[source];
+  guest.hold = std::move(hold);
+  ++guest.uncounted;
+  tell(home, round_note::SourceEnded{source, closed(), std::move(tickets), true});
+  // This PE's own sources may have ended the round already, or it may have none.
+  if (instance_.carrier() != nullptr) pe_.scheduler.eventually(flushing_);
+}
+
+void Rounds::count_end(const Key& source, const Tickets& tickets) {
+  instance_.used = true;
+  const std::uint64_t round = sources_.count_end(source);
+  if (!tickets.empty()) tickets_[round].add(tickets);
+  // The rest of the running method, and of a constructor's siblings, comes first.
+  if (sources_.none_is_missing()) pe_.scheduler.soon(advancing_);
+}
+
+void Rounds::take(int from, const round_note::SourceEnded& note) {
+  if (note.wants_answer) tell(from, round_note::EndCounted{note.source});
+  // News of a source's death can overtake its last call, and that round may have gone without it.
+  if (note.closed < sources_.ended() && !sources_.is_live(note.source)) {
+    return pe_.scopes.redeem(note.tickets);
+  }
+  count_end(note.source, note.tickets);
+}
+
+void Rounds::take(int /*from*/, const round_note::EndCounted& note) {
+  const auto guest = guests_.find(note.source);
+  if (--guest->second.uncounted != 0) return;
+  const std::vector<Reply> waiting = std::move(guest->second.waiting);
+  guests_.erase(guest);
+  for (const Reply& reply : waiting) send_wait(note.source, reply);
+}
+
+Future<void> Rounds::await_last(Object* source) {
+  sources_.expect_source(source, "round_done");
+  auto [future, reply] = expect<void>("round_done");
+  if (instance_.frozen) {
+    instance_.put_off.emplace_back([key = source->key, reply = reply](Instance& active) {
+      active.rounds->send_wait(key, reply);
+    });
+  } else {
+    send_wait(source->key, reply);
+  }
+  return std::move(future);
+}
+
+void Rounds::send_wait(const Key& source, const Reply& reply) {
+  const round_note::SourceWaits note{source, reply};
+  if (const auto guest = guests_.find(source); guest != guests_.end()) {
+    guest->second.waiting.push_back(reply);
+  } else if (const int home = home_of(source); home != pe_.rank) {
+    tell(home, note);
+  } else {
+    take(pe_.rank, note);
+  }
+}
+
+void Rounds::take(int /*from*/, const round_note::SourceWaits& note) {
+  const std::uint64_t round = sources_.ended_by(note.source);
+  if (round <= finished_ && !overdue_) return note.reply.deliver({});
+  waiters_.emplace(round, note.reply);
+  ask_about(round);
+}
+
+void Rounds::ask_about(std::uint64_t round) {
+  if (round <= asked_) return;
+  instance_.used = true;
+  raise_asked(round);
+  pe_.scheduler.soon(advancing_);
+}
+
+void Rounds::some_have_ended(std::uint64_t round) {
+  if (round <= begun_) return;
+  begun_ = round;
+  if (round > sources_.ended() && !sources_.has_any()) pe_.scheduler.soon(advancing_);
+}
+
+void Rounds::all_have_ended(std::uint64_t round) {
+  closed_by_marks_ = std::max(closed_by_marks_, round);
+  if (asked_ > finished_) pe_.scheduler.soon(advancing_);
 }
 
 void Rounds::review() {
-  missing_.clear();
-  advance();
-}
-
-std::vector<Key> Rounds::home_sources() const {
-  const Collection* collection = sources();
-  if (collection == nullptr) return {};
-  std::vector<Key> keys = collection->locations->away_keys();
-  for (const Object* resident : collection->residents()) {
-    if (collection->locations->home_of(resident->key) == pe_.rank) keys.push_back(resident->key);
-  }
-  const comlib::Members& members = instance_.descriptor.sources();
-  std::erase_if(keys, [&](const Key& key) {
-    return !members.all() && !std::ranges::binary_search(keys_of(members), key);
-  });
-  return keys;
-}
-
-void Rounds::list_missing() {
-  if (const Collection* collection = sources()) {
-    collection->locations->on_loss = &instance_.exchange.deferred();
-  }
-  for (const Key& key : home_sources()) {
-    if (!ends_.contains(key)) missing_.insert(key);
-  }
-}
-
-std::vector<Key> Rounds::unclosed_ends() const {
-  std::vector<Key> all;
-  for (const Key& key : home_sources()) {
-    const auto ahead = ends_.find(key);
-    all.insert(all.end(), ended_ - closed_ + (ahead == ends_.end() ? 0 : ahead->second), key);
-  }
-  return all;
-}
-
-void Rounds::resume_overdue(std::uint64_t deliveries) {
-  finishing_ = true;
-  closing_balance() += deliveries;
-  // A PE reports its deliveries only once it knows the route.
-  for (int to = 1; to < pe_.num_pes; ++to) tell(to, {.kind = Note::Kind::prompt});
-  pe_.scheduler.eventually(*this);
-}
-
-void Rounds::resume_ends(const std::vector<Key>& ends) {
-  for (const Key& key : ends) {
-    tell(sources()->locations->home_of(key), {.kind = Note::Kind::source_ended, .source = key});
-  }
-}
-
-bool Rounds::children_have_ended() {
-  bool all = true;
-  for (std::size_t i = 0; i < children_.size(); ++i) {
-    if (children_[i].ended > ended_) continue;
-    all = false;
-    if (std::exchange(children_[i].prompted, ended_ + 1) > ended_) continue;
-    tell(tree_.children[i], {.kind = Note::Kind::prompt, .number = ended_ + 1});
-  }
-  return all;
+  sources_.review();
+  pe_.scheduler.soon(advancing_);
 }
 
 void Rounds::advance() {
-  while (instance_.ready() && (begun_ > ended_ || !ends_.empty())) {
-    if (missing_.empty()) list_missing();
-    if (!missing_.empty() || !children_have_ended()) return;
-    boost::unordered::erase_if(ends_, [](auto& source) { return --source.second == 0; });
-    ++ended_;
-    if (pe_.rank == 0) {
-      close_if_due();
-    } else {
-      tell(tree_.parent, {.kind = Note::Kind::ended,
-                          .number = ended_,
-                          .summary = std::exchange(summary_, {}),
-                          .tickets = take_tickets(ended_)});
-    }
-  }
+  if (!instance_.is_active()) return;
+  while (sources_.end_next(begun_)) end_here();
+  if (sources_.has_been_vacant()) become_unsteady();
+  raise_asked(std::min(sources_.ended(), watched_));
+  if (asked_ <= finished_) return;
+  join_wave();
+  report_ends();
+  prompt_children();
 }
 
-void Rounds::close_if_due() {
-  if (ended_ == closed_ || finishing_) return;
-  finishing_ = true;
-  summary_.costs = pe_.service<Probe>().known();
-  close(std::exchange(summary_, {}));
+void Rounds::end_here() {
+  instance_.used = true;
+  instance_.seal_bundles();
+  const comlib::RoundSummary sent = std::exchange(load_, {});
+  summary_.parcels += sent.parcels;
+  summary_.bytes += sent.bytes;
+  const Load load{static_cast<double>(sent.parcels), static_cast<double>(sent.bytes)};
+  Carrier* carrier = instance_.carrier();
+  const bool marked = carrier != nullptr && carrier->begin_exchange(sources_.ended(), load);
+  if (!marked || waves_ == 0) last_unmarked_ = sources_.ended();
 }
 
-void Rounds::close(const comlib::RoundSummary& summary) {
-  ++closed_;
-  counts_due_ = children_.size();
-  counted_ = false;
-  for (const int child : tree_.children) {
-    tell(child, {.kind = Note::Kind::close, .summary = summary});
-  }
-  pe_.outbox.flush();
-  Channel& top = *instance_.channels.front();
-  top.strategy->close_round(top.link, summary);
-  pe_.scheduler.eventually(*this);
+bool Rounds::is_idle() const {
+  return !counting_ && asked_ <= finished_ && !collecting_stragglers_ && waiters_.empty() &&
+         guests_.empty() && tickets_.empty() && sources_.is_between_rounds();
 }
 
-void Rounds::strategy_ran() {
-  if (!counted_) pe_.scheduler.eventually(*this);
+std::vector<Key> Rounds::unclosed_ends() const {
+  if (!stepwise_) return sources_.ends_after(closed());
+  return sources_.ends_after(counting_ ? covered_ : finished_);
 }
 
-void Rounds::redeem(std::uint64_t epoch, std::uint64_t count) {
-  balance_[epoch] -= count;
-  if (count == 0 || epoch != closing_epoch() || !counted_) return;
-  if (pe_.rank == 0) return pe_.scheduler.eventually(*this);
-  if (counting_) return;
-  counting_.emplace(pe_.outbox);
-  pe_.scheduler.set(*this, pe_.transport.now() + kCountingDelay);
-}
-
-void Rounds::ring() {
-  counting_.reset();
-  pe_.scheduler.eventually(*this);
-}
-
-void Rounds::run() {
-  const auto exchanging = [](const auto& channel) { return channel->strategy->exchanging(); };
-  if (!counted_ && (counts_due_ != 0 || std::ranges::any_of(instance_.channels, exchanging))) {
-    return;
-  }
-  const bool first = !std::exchange(counted_, true);
-  if (pe_.rank != 0) {
-    if (!first && closing_balance() == 0) return;
-    return tell(tree_.parent, {.kind = first ? Note::Kind::first_count : Note::Kind::count,
-                               .number = std::exchange(closing_balance(), 0)});
-  }
-  if (!finishing_ || closing_balance() != 0) return;
-  finishing_ = false;
-  if (on_finish_) pe_.scopes.run_for(take_tickets(closed_), [&] { on_finish_(); });
-  close_if_due();
+void Rounds::resume_ends(const std::vector<Key>& ends) {
+  for (const Key& key : ends) tell(home_of(key), round_note::SourceEnded{key});
 }
 
 void Rounds::report(std::vector<std::string>& lines) const {
   const std::string name = fmt::format("\"{}\"", instance_.spec.name);
-  if (const Collection* collection = sources(); collection != nullptr && !missing_.empty()) {
-    const std::string others =
-        missing_.size() == 1 ? "" : fmt::format(" and {} more", missing_.size() - 1);
+  if (const std::optional<std::string> missing = sources_.name_missing()) {
     lines.push_back(report_line(
-        name,
-        fmt::format("waits for end_round from {}{}, in round {}",
-                    collection->name_of(*std::ranges::min_element(missing_)), others, ended_)));
+        name, fmt::format("waits for end_round from {}, in round {}", *missing, sources_.ended())));
   }
-  if (finishing_) {
+  if (counting_ && pe_.rank == 0) {
     lines.push_back(report_line(name, "waits for the messages of a closed round to be delivered"));
   }
 }

@@ -105,8 +105,7 @@ void save_round_messages(Pe& pe, const Collection& collection, SavedWaits& saved
       if (!fields || message.target != collection.id) continue;
       const auto [route, epoch] = fields->receipt;
       const auto instance = instances.find(route);  // Every PE has one once a round has closed.
-      const bool overdue =
-          instance != instances.end() && epoch != instance->second->rounds->epoch();
+      const bool overdue = instance != instances.end() && instance->second->rounds->awaits(epoch);
       const Handler& method = handler_with_id(fields->method);
       Body body = message.body;
       if (starts_with_reply(method)) body.bytes = body.bytes.subspan(sizeof(Reply));
@@ -139,10 +138,11 @@ void resume_round_message(Pe& pe, SavedRoundMessage& saved) {
     saved.arguments.bytes.insert(saved.arguments.bytes.begin(), unawaited.begin(), unawaited.end());
   }
   const OwnedBody body = body_of(saved.arguments);
-  const Receipt receipt{saved.route, saved.overdue ? Exchange::kEpochs - 1 : 0};
+  const Receipt receipt{saved.route,
+                        saved.overdue ? Rounds::kAnyEarlierEpoch : Rounds::kFirstEpoch};
   // This PE may not know the route, so it issues a receipt by redeeming -1.
   if (!saved.overdue) redeem(pe, receipt, UINT64_MAX);
-  const Address address{saved.collection, saved.key, {.priority = saved.priority}};
+  const Address address{saved.collection, saved.key, Handling(saved.priority)};
   MethodCall{address, handler_of<InRound>}.send_wrapped(
       body.view(), Head(InRound::Fields{receipt, method.id}).bytes(), {});
 }

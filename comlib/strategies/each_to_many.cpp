@@ -1,13 +1,15 @@
-// EachToMany: a closed round moves in stages, with one bundle on each link of the router.
+// EachToMany: a round moves in stages, with one bundle on each link of the router.
 //
-// A PE sends a stage once it has heard from everyone who sends to it in the stages before. Those
-// bundles are marked with their stage, and go even if empty. Whatever must leave sooner goes
-// unmarked, and relays pass that on at once.
+// A PE sends the first stage when its own sources have ended the round, and each later one once it
+// has heard from everyone who sends to it in the stages before. Those bundles are marked with their
+// round and stage, and go even if empty. So a PE that has heard the last stage knows that all have
+// ended the round. Whatever must leave sooner goes unmarked, and relays pass that on at once.
 #include <algorithm>
-#include <array>
-#include <boost/unordered/unordered_flat_map.hpp>
+#include <cstring>
+#include <map>
 #include <vector>
 
+#include "amulet/comlib/internal/rounds.hpp"
 #include "amulet/comlib/strategies.hpp"
 
 namespace amulet::comlib {
@@ -25,113 +27,132 @@ std::vector<int> pes_with_a_role(const Descriptor& descriptor) {
   return pes;
 }
 
-class EachToManyStrategy final : public Strategy {
+class EachToManyStrategy final : public detail::Carrier {
  public:
-  EachToManyStrategy(const EachToMany& options, const Link& link)
-      : staggered_(options.router != Router::direct),
-        bytes_(options.bytes),
-        period_(options.period),
-        table_(options.router, link.topology(), link.pe(), pes_with_a_role(link.descriptor())),
-        stages_(table_.stages()) {}
+  EachToManyStrategy(const EachToMany& options, Link& link, std::vector<int> relays)
+      : instance_(channel_of(link).instance),
+        all_relay_(relays.empty()),
+        bundles_(bundles_of(options, link, std::move(relays))) {
+    const RoutingTable& table = bundles_.table();
+    for (int stage = 0; table.stages() > 1 && stage < table.stages(); ++stage) {
+      stages_.push_back({table.targets(stage), table.senders(stage)});
+    }
+    if (options.router != Router::leader || stages_.empty() || stages_.back().targets.empty() ||
+        !instance_.rounds || instance_.rounds->sources().collection() == nullptr) {
+      return;
+    }
+    const std::vector<Role> roles = Descriptor(link.descriptor().sources(), {}).roles();
+    std::ranges::copy_if(stages_.back().targets, std::back_inserter(unaware_),
+                         [&](int pe) { return roles[pe] == Role::none; });
+  }
 
  private:
-  using Bundles = boost::unordered_flat_map<int, Bundle>;
-
   struct Stage {
-    Bundles bundles;
-    int heard = 0;
+    std::vector<int> targets;
+    int senders;
+  };
+  struct Mark {
+    std::uint64_t round;
+    std::uint64_t stage;  ///< Past the last, it only tells that the round has begun.
+  };
+  /// A round that has been heard of, and has not been through all its stages.
+  struct Progress {
+    std::vector<int> heard;  ///< By stage.
+    std::size_t sent = 0;    ///< Stages.
   };
 
-  /// Delivers what is for this PE, and puts the rest in `at_once` if given, or else in its stage.
-  void sort(Link& link, const Parcel& parcel, Bundles* at_once) {
-    const auto put = [&](const RoutingTable::Hop& hop, const Parcel& part) {
-      Bundles& bundles = at_once != nullptr ? *at_once : stages_[hop.stage].bundles;
-      Bundle& bundle = bundles.try_emplace(hop.pe, link).first->second;
-      bundle.add(part);
-      if (bundle.size() >= bytes_) link.transmit(hop.pe, bundle);
-    };
-    if (parcel.count() == 1 && parcel.first_destination() != link.pe()) {
-      return put(table_.next(parcel.first_destination()), parcel);
-    }
-    // One PE can be the next hop in two stages, where it stands in for a hole.
-    const auto key_of = [&](int pe) {
-      const RoutingTable::Hop hop = table_.next(pe);
-      return (hop.pe * table_.stages()) + hop.stage;
-    };
-    link.deliver(parcel).split(key_of, [&](int key, const Parcel& part) {
-      put({key / table_.stages(), key % table_.stages()}, part);
-    });
+  static detail::HopBundles bundles_of(const EachToMany& options, Link& link,
+                                       std::vector<int> relays) {
+    RoutingTable table(options.router, link.topology(), link.pe(), std::move(relays));
+    // With one hop, a large message gains nothing by waiting for other sources.
+    const detail::HopBundles::Rules rules{
+        .bytes = options.bytes,
+        .period = channel_of(link).instance.rounds ? options.period : Duration::zero(),
+        .staggered = options.router != Router::direct,
+        .hurries_large = table.stages() == 1};
+    return {channel_of(link), std::move(table), rules};
+  }
+
+  /// Null under a user's kind, which numbers the rounds that it gives to this one.
+  detail::Rounds* rounds() const {
+    return instance_.carrier() == nullptr ? nullptr : instance_.rounds.get();
+  }
+
+  detail::HopBundles* bundles() override { return &bundles_; }
+  bool takes_runs(Bytes /*head*/) const override { return true; }
+
+  void sort(Link& link, const Parcel& parcel) {
+    const Parcel rest = link.deliver(parcel);
+    if (rest.count() != 0) bundles_.add(rest);
   }
 
   void submit(Link& link, const Parcel& parcel) override {
-    if (!parcel.in_round()) return receive(link, link.pe(), {}, {&parcel, 1});
-    if (!std::exchange(timer_set_, true)) link.wake_after(period_);
-    sort(link, parcel, nullptr);
+    sort(link, parcel);
+    if (!parcel.in_round()) bundles_.send_all();
   }
 
   void receive(Link& link, int /*from_pe*/, Bytes head, std::span<const Parcel> parcels) override {
-    Bundles at_once;
-    for (const Parcel& parcel : parcels) sort(link, parcel, head.empty() ? &at_once : nullptr);
-    if (head.empty()) return send_all(link, at_once);
-    ++stages_[std::to_integer<int>(head[0])].heard;
-    advance(link);
+    for (const Parcel& parcel : parcels) sort(link, parcel);
+    if (head.empty()) return bundles_.send_stages(1, bundles_.table().stages());
+    Mark mark{};
+    std::memcpy(&mark, head.data(), sizeof mark);
+    if (rounds() != nullptr) rounds()->some_have_ended(mark.round);
+    if (mark.stage == stages_.size()) return;
+    Progress& progress = progress_of(mark.round);
+    ++progress.heard[mark.stage];
+    if (progress.sent != 0) advance(mark.round, progress);
   }
 
-  void send_all(Link& link, Bundles& bundles) const {
-    std::vector<int> hops;
-    for (const auto& [hop, bundle] : bundles) {
-      if (!bundle.empty()) hops.push_back(hop);
+  void flush(Link& /*link*/, Reason /*reason*/) override { bundles_.send_all(); }
+
+  bool begin_exchange(std::uint64_t round, const detail::Load& /*load*/) override {
+    if (stages_.empty()) {
+      bundles_.send_all();
+      return false;
     }
-    std::ranges::sort(hops);
-    if (staggered_) std::ranges::rotate(hops, std::ranges::upper_bound(hops, link.pe()));
-    for (const int hop : hops) link.transmit(hop, bundles.at(hop));
-    bundles.clear();
-  }
-
-  void flush(Link& link, Reason /*reason*/) override {
-    timer_set_ = false;
-    for (Stage& stage : stages_) send_all(link, stage.bundles);
-  }
-
-  void close_round(Link& link, const RoundSummary& /*summary*/) override {
-    if (stages_.size() == 1) return flush(link, Reason::round);
-    timer_set_ = false;
-    send_stage(link, 0);
-    advance(link);
-  }
-
-  void send_stage(Link& link, int number) {
-    awaited_stage_ = number;
-    awaited_senders_ = table_.senders(number);
-    Bundles& bundles = stages_[number].bundles;
-    const std::array mark{static_cast<std::byte>(number)};
-    for (const int target : table_.targets(number)) {
-      link.transmit(target, bundles.try_emplace(target, link).first->second, mark);
+    const Mark begun{round, stages_.size()};
+    for (const int pe : unaware_) {
+      bundles_.send_marked(static_cast<int>(stages_.size()), pe,
+                           std::as_bytes(std::span(&begun, 1)));
     }
-    send_all(link, bundles);
+    advance(round, progress_of(round));
+    return all_relay_;
   }
 
-  void advance(Link& link) {
-    while (exchanging() && stages_[awaited_stage_].heard == awaited_senders_) {
-      stages_[awaited_stage_].heard = 0;
-      if (awaited_stage_ + 1 < std::ssize(stages_)) {
-        send_stage(link, awaited_stage_ + 1);
-      } else {
-        awaited_stage_ = -1;
+  Progress& progress_of(std::uint64_t round) {
+    Progress& progress = open_[round];
+    progress.heard.resize(stages_.size());
+    return progress;
+  }
+
+  void advance(std::uint64_t round, Progress& progress) {
+    for (std::size_t& sent = progress.sent;
+         sent == 0 || progress.heard[sent - 1] == stages_[sent - 1].senders; ++sent) {
+      if (sent == stages_.size()) {
+        open_.erase(round);
+        if (all_relay_ && rounds() != nullptr) rounds()->all_have_ended(round);
+        return;
       }
+      const Mark mark{round, sent};
+      const auto stage = static_cast<int>(sent);
+      for (const int target : stages_[sent].targets) {
+        bundles_.send_marked(stage, target, std::as_bytes(std::span(&mark, 1)));
+      }
+      bundles_.send_stages(stage, stage + 1);
     }
   }
 
-  bool exchanging() const override { return awaited_stage_ >= 0; }
+  bool exchanging() const override {
+    return std::ranges::any_of(open_, [](const auto& each) { return each.second.sent != 0; });
+  }
 
-  bool staggered_;
-  std::size_t bytes_;
-  Duration period_;
-  RoutingTable table_;
-  std::vector<Stage> stages_;
-  int awaited_stage_ = -1;
-  int awaited_senders_ = 0;
-  bool timer_set_ = false;
+  detail::Instance& instance_;
+  bool all_relay_;
+  detail::HopBundles bundles_;
+  std::vector<Stage> stages_;  ///< None if there is one hop, which needs no marks.
+  /// A leader's PEs that have no source. It waits for their marks, and nobody else sends them one.
+  std::vector<int> unaware_;
+  std::map<std::uint64_t, Progress> open_;
 };
 
 }  // namespace
@@ -143,7 +164,7 @@ void EachToMany::options(OptionList& list) {
 }
 
 std::unique_ptr<Strategy> EachToMany::make(Link& link) const {
-  return std::make_unique<EachToManyStrategy>(*this, link);
+  return std::make_unique<EachToManyStrategy>(*this, link, pes_with_a_role(link.descriptor()));
 }
 
 }  // namespace amulet::comlib

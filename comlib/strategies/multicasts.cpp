@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "amulet/comlib/strategies.hpp"
+#include "amulet/comlib/strategies/no_strategy.hpp"
 #include "amulet/comlib/strategies/shapes.hpp"
 
 namespace amulet::comlib {
@@ -12,15 +13,8 @@ auto to_its_first(Link& link) {
   return [&link](const Parcel& part) { link.transmit(part.first_destination(), part); };
 }
 
-class DirectStrategy final : public Strategy {
-  void submit(Link& link, const Parcel& parcel) override {
-    link.deliver(parcel).split([](int pe) { return pe; },
-                               [&](int pe, const Parcel& part) { link.transmit(pe, part); });
-  }
-};
-
 /// A ring is a tree of degree 1, and several rings are one that forks only at the origin.
-class TreeStrategy final : public Strategy {
+class TreeStrategy final : public detail::Carrier {
  public:
   TreeStrategy(int at_origin, int degree) : at_origin_(at_origin), degree_(degree) {}
 
@@ -34,7 +28,7 @@ class TreeStrategy final : public Strategy {
   int degree_;
 };
 
-class NodeTreeStrategy final : public Strategy {
+class NodeTreeStrategy final : public detail::Carrier {
  public:
   explicit NodeTreeStrategy(int degree) : degree_(degree) {}
 
@@ -68,7 +62,7 @@ class NodeTreeStrategy final : public Strategy {
   int degree_;
 };
 
-class HypercubeStrategy final : public Strategy {
+class HypercubeStrategy final : public detail::Carrier {
   void submit(Link& link, const Parcel& parcel) override {
     detail::in_subcubes(link.deliver(parcel), to_its_first(link));
   }
@@ -79,7 +73,7 @@ constexpr int kMostBranches = 1 << 20;
 }  // namespace
 
 std::unique_ptr<Strategy> Direct::make(Link& /*link*/) {
-  return std::make_unique<DirectStrategy>();
+  return std::make_unique<detail::DirectCarrier>();
 }
 
 std::unique_ptr<Strategy> Ring::make(Link& /*link*/) {

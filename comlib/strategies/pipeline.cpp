@@ -1,16 +1,20 @@
 // Pipeline: every fragment of a message takes the same path, and each destination joins them.
+//
+// The path enters a process once where it can. The PE there copies each fragment to its place in
+// the whole, and passes on slices of that, which the process's other PEs join without a copy.
 #include <algorithm>
+#include <cstring>
 #include <map>
-#include <numeric>
 #include <vector>
 
+#include "amulet/comlib/internal/instance.hpp"
 #include "amulet/comlib/strategies.hpp"
 #include "amulet/comlib/strategies/shapes.hpp"
 
 namespace amulet::comlib {
 namespace {
 
-class PipelineStrategy final : public Strategy {
+class PipelineStrategy final : public detail::Carrier {
  public:
   explicit PipelineStrategy(const Pipeline& options)
       : shape_(options.shape), fragment_(options.fragment - (options.fragment % kAlignment)) {}
@@ -19,60 +23,101 @@ class PipelineStrategy final : public Strategy {
   /// Slices that keep it are not copied on their way.
   static constexpr std::size_t kAlignment = 64;
 
-  /// The head of a fragment.
+  /// The head of a fragment. A payload has one or more pieces.
   struct Label {
     std::uint64_t serial = 0;  ///< Among its origin's messages.
-    std::uint64_t position = 0;
-    std::vector<std::uint64_t> cuts;  ///< How many fragments each piece of the payload has.
+    std::uint64_t fragments = 0;
+    std::uint64_t pieces = 0;
+    std::uint64_t piece = 0;
+    std::uint64_t piece_size = 0;
+    std::uint64_t position = 0;  ///< In its piece.
+  };
+  struct Piece {
+    SharedBytes whole;  ///< Only where it enters a process.
+    std::vector<SharedBytes> fragments;
   };
   struct Assembly {
-    std::vector<SharedBytes> fragments;
+    std::vector<Piece> pieces;
     std::size_t arrived = 0;
   };
+
+  /// The last fragment takes the remainder too.
+  std::size_t cuts_of(std::size_t size) const { return std::max<std::size_t>(size / fragment_, 1); }
 
   void pass_on(Link& link, const Parcel& rest, Bytes head) const {
     const auto send = [&](const Parcel& part) {
       link.transmit(part.first_destination(), part, head);
     };
-    if (shape_ == Pipeline::Shape::hypercube) return detail::in_subcubes(rest, send);
-    detail::in_even_slices(rest, shape_ == Pipeline::Shape::tree ? 2 : 1, send);
+    const auto between_processes = [&](int cut) {
+      const Topology& topology = link.topology();
+      const auto starts_process = [&](int position) {
+        return position > 0 && position < rest.count() &&
+               topology.process_of(pes_of(rest).at(position)) !=
+                   topology.process_of(pes_of(rest).at(position - 1));
+      };
+      for (int distance = 0; distance < topology.pes_per_process(); ++distance) {
+        if (starts_process(cut - distance)) return cut - distance;
+        if (starts_process(cut + distance)) return cut + distance;
+      }
+      return cut;
+    };
+    if (shape_ == Pipeline::Shape::hypercube) {
+      return detail::in_subcubes(rest, send, between_processes);
+    }
+    detail::in_even_slices(rest, shape_ == Pipeline::Shape::tree ? 2 : 1, send, between_processes);
   }
 
   void submit(Link& link, const Parcel& parcel) override {
     const Parcel rest = link.deliver(parcel);
     if (rest.count() == 0 || parcel.size() < 2 * fragment_) return pass_on(link, rest, {});
     const std::vector<SharedBytes> pieces = parcel.payload();
-    Label label{.serial = serial_++};
+    Label label{.serial = serial_++, .pieces = pieces.size()};
+    for (const SharedBytes& piece : pieces) label.fragments += cuts_of(piece.size());
     for (const SharedBytes& piece : pieces) {
-      label.cuts.push_back(std::max<std::uint64_t>(piece.size() / fragment_, 1));
-    }
-    for (std::size_t i = 0; i < pieces.size(); ++i) {
-      for (std::size_t cut = 0; cut < label.cuts[i]; ++cut, ++label.position) {
-        const std::size_t start = cut * fragment_;
-        const bool last = cut + 1 == label.cuts[i];  // It takes the remainder too.
+      label.piece_size = piece.size();
+      const std::size_t cuts = cuts_of(piece.size());
+      for (label.position = 0; label.position < cuts; ++label.position) {
+        const std::size_t start = label.position * fragment_;
         const SharedBytes slice =
-            pieces[i].slice(start, last ? pieces[i].size() - start : fragment_);
-        pass_on(link, rest.with_payload({&slice, 1}), pack(label));
+            piece.slice(start, label.position + 1 == cuts ? piece.size() - start : fragment_);
+        pass_on(link, rest.with_payload({&slice, 1}), std::as_bytes(std::span(&label, 1)));
       }
+      ++label.piece;
     }
+  }
+
+  /// The fragment, in memory that lasts.
+  SharedBytes keep(detail::Pe& pe, int from_pe, const Label& label, Piece& piece,
+                   const detail::Body& fragment) const {
+    const bool needs_joining = piece.fragments.size() > 1 && !pe.shares_process_with(from_pe);
+    if (needs_joining) pe.transport.spend_relaying({.bytes = fragment.bytes.size()});
+    // Simulated processes have one address space, which could not hold a copy for each.
+    if (!needs_joining || pe.process.simulated) {
+      return detail::keep_bytes(fragment.bytes, fragment.owner);
+    }
+    if (piece.whole.empty()) piece.whole = detail::allocate_bytes(label.piece_size);
+    SharedBytes place = piece.whole.slice(label.position * fragment_, fragment.bytes.size());
+    std::memcpy(detail::writable(place), fragment.bytes.data(), place.size());
+    return place;
   }
 
   void receive(Link& link, int from_pe, Bytes head, std::span<const Parcel> parcels) override {
     if (head.empty()) return Strategy::receive(link, from_pe, head, parcels);
     const Parcel& fragment = parcels.front();
-    pass_on(link, link.onward(fragment), head);
-    const auto label = unpack<Label>(head);
+    Label label;
+    std::memcpy(&label, head.data(), sizeof label);
     Assembly& assembly = assemblies_[{fragment.origin(), label.serial}];
-    assembly.fragments.resize(
-        std::accumulate(label.cuts.begin(), label.cuts.end(), std::size_t{0}));
-    assembly.fragments[label.position] = fragment.payload().front();
-    if (++assembly.arrived < assembly.fragments.size()) return;
+    assembly.pieces.resize(label.pieces);
+    Piece& piece = assembly.pieces[label.piece];
+    piece.fragments.resize(cuts_of(label.piece_size));
+    SharedBytes& kept = piece.fragments[label.position];
+    kept = keep(channel_of(link).instance.pe, from_pe, label, piece,
+                envelope_of(fragment).message.body);
+    pass_on(link, link.onward(fragment).with_payload({&kept, 1}), head);
+    if (++assembly.arrived < label.fragments) return;
     std::vector<SharedBytes> pieces;
-    std::span<const SharedBytes> left = assembly.fragments;
-    for (const std::uint64_t count : label.cuts) {
-      pieces.push_back(join(left.first(count)));
-      left = left.subspan(count);
-    }
+    pieces.reserve(label.pieces);
+    for (const Piece& each : assembly.pieces) pieces.push_back(join(each.fragments));
     link.deliver(fragment.with_payload(pieces));
     assemblies_.erase({fragment.origin(), label.serial});
   }

@@ -9,22 +9,32 @@
 
 namespace amulet::detail {
 
+/// Leaves a cut where it is.
+inline constexpr auto kAnyCut = [](int position) { return position; };
+
 /// Calls `visit` with up to `parts` even slices, the larger first. Each goes to its first PE.
-void in_even_slices(const comlib::Parcel& parcel, int parts, const auto& visit) {
+/// `move_cut` may move the position at which one starts.
+template <class MoveCut = decltype(kAnyCut)>
+void in_even_slices(const comlib::Parcel& parcel, int parts, const auto& visit,
+                    const MoveCut& move_cut = {}) {
   int from = 0;
   for (int left = std::min(parts, parcel.count()); left > 0; --left) {
-    const int count = (parcel.count() - from + left - 1) / left;
-    visit(parcel.slice(from, count));
-    from += count;
+    const int even = from + ((parcel.count() - from + left - 1) / left);
+    const int end = even == parcel.count() ? even : std::max(move_cut(even), from);
+    if (end != from) visit(parcel.slice(from, end - from));
+    from = end;
   }
 }
 
 /// Numbering this PE 0 and the destinations from 1, one slice for each bit, the highest first.
-void in_subcubes(const comlib::Parcel& parcel, const auto& visit) {
+template <class MoveCut = decltype(kAnyCut)>
+void in_subcubes(const comlib::Parcel& parcel, const auto& visit, const MoveCut& move_cut = {}) {
   for (int left = parcel.count(); left > 0;) {
-    const int corner = static_cast<int>(std::bit_floor(static_cast<unsigned>(left)));
-    visit(parcel.slice(corner - 1, left - corner + 1));
-    left = corner - 1;
+    const int corner = static_cast<int>(std::bit_floor(static_cast<unsigned>(left))) - 1;
+    const int moved = corner == 0 ? 0 : move_cut(corner);
+    const int from = moved < left ? moved : corner;
+    visit(parcel.slice(from, left - from));
+    left = from;
   }
 }
 

@@ -1,62 +1,43 @@
 // Streaming: small messages wait in a bundle for their next hop, until it is full or old.
 #include <algorithm>
-#include <boost/unordered/unordered_flat_map.hpp>
 #include <climits>
-#include <vector>
 
+#include "amulet/comlib/internal/instance.hpp"
 #include "amulet/comlib/strategies.hpp"
 
 namespace amulet::comlib {
 namespace {
 
-class StreamingStrategy final : public Strategy {
+class StreamingStrategy final : public detail::Carrier {
  public:
-  StreamingStrategy(const Streaming& options, const Link& link)
-      : options_(options), table_(options.router, link.topology(), link.pe()) {}
+  StreamingStrategy(const Streaming& options, Link& link)
+      : bundles_(channel_of(link), {options.router, link.topology(), link.pe()},
+                 {.bytes = options.bytes,
+                  .period = options.period,
+                  .bypass = options.bypass,
+                  .urgent = options.urgent,
+                  .staggered = options.router != Router::direct,
+                  .aims_to_fill = true}) {}
 
  private:
-  /// What a small parcel takes in a bundle, besides its own bytes.
-  static constexpr std::size_t kFraming = 48;
+  detail::HopBundles* bundles() override { return &bundles_; }
 
   void submit(Link& link, const Parcel& parcel) override {
-    if (parcel.count() == 1 && parcel.first_destination() != link.pe()) return route(link, parcel);
-    route(link, link.deliver(parcel));
+    const Parcel rest = link.deliver(parcel);
+    if (rest.count() == 0) return;
+    if (bundles_.holds(rest.size(), rest.priority())) return bundles_.add(rest);
+    rest.split([&](int pe) { return rest.count() == 1 ? pe : bundles_.table().next(pe).pe; },
+               [&](int hop, const Parcel& part) { link.transmit(hop, part); });
   }
 
-  void route(Link& link, const Parcel& parcel) {
-    if (parcel.count() == 0) return;
-    const bool waits = parcel.size() <= options_.bypass && parcel.priority() > options_.urgent;
-    if (!waits && parcel.count() == 1) return link.transmit(parcel.first_destination(), parcel);
-    parcel.split([&](int pe) { return table_.next(pe).pe; },
-                 [&](int hop, const Parcel& part) {
-                   waits ? hold(link, hop, part) : link.transmit(hop, part);
-                 });
+  void flush(Link& /*link*/, Reason /*reason*/) override { bundles_.send_all(); }
+
+  bool begin_exchange(std::uint64_t /*round*/, const detail::Load& /*load*/) override {
+    bundles_.send_all();
+    return false;
   }
 
-  void hold(Link& link, int hop, const Parcel& parcel) {
-    if (bundles_.empty()) link.wake_after(options_.period);
-    Bundle& bundle = bundles_.try_emplace(hop, link).first->second;
-    bundle.add(parcel);
-    if (bundle.size() + parcel.size() + kFraming <= options_.bytes) return;
-    link.transmit(hop, bundle, {}, options_.bytes);
-  }
-
-  void flush(Link& link, Reason /*reason*/) override {
-    std::vector<int> hops;
-    for (const auto& [hop, bundle] : bundles_) {
-      if (!bundle.empty()) hops.push_back(hop);
-    }
-    std::ranges::sort(hops);
-    if (options_.router != Router::direct) {
-      std::ranges::rotate(hops, std::ranges::upper_bound(hops, link.pe()));
-    }
-    for (const int hop : hops) link.transmit(hop, bundles_.at(hop), {}, options_.bytes);
-    bundles_.clear();
-  }
-
-  Streaming options_;
-  RoutingTable table_;
-  boost::unordered_flat_map<int, Bundle> bundles_;
+  detail::HopBundles bundles_;
 };
 
 }  // namespace

@@ -93,6 +93,8 @@ class Many {
 
   /// The running object has sent its last message of this round through this proxy's strategy.
   void end_round() const { detail::end_round(handling_.route); }
+  /// Ready when the round that the running object last ended has finished on every PE.
+  Future<void> round_done() const { return detail::round_done(handling_.route); }
 
  protected:
   Many() = default;

@@ -18,6 +18,9 @@ class Proxy {
  public:
   Proxy() = default;
   explicit Proxy(detail::Address address) : address_(std::move(address)) {}
+  [[gnu::always_inline]] Proxy(std::uint64_t collection, detail::Key key,
+                               const detail::Handling& handling)
+      : address_(collection, std::move(key), handling) {}
   Proxy(const Proxy&) = default;
   Proxy& operator=(const Proxy&) = default;
   Proxy(Proxy&& other) noexcept : address_(other.address_.take()) {}

@@ -50,7 +50,7 @@ class WholeProxy : public Many<T, Self> {
   /// Throws for an index that cannot exist.
   template <class U = T>
   [[gnu::always_inline]] Proxy<T> operator[](const IndexOf<U>& index) const {
-    return Proxy<T>(Address{identity_.id, self().key_of(index), this->handling_});
+    return Proxy<T>(identity_.id, self().key_of(index), this->handling_);
   }
 
   template <std::ranges::input_range Indices>
@@ -97,8 +97,9 @@ class WholeProxy : public Many<T, Self> {
 
   std::vector<Key> keys_of(auto& indices) const {
     std::vector<Key> keys;
-    for (auto&& index : indices)
+    for (auto&& index : indices) {
       keys.push_back(self().key_of(convert_implicitly<IndexOf<T>>(index)));
+    }
     return keys;
   }
 

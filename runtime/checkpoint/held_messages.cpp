@@ -39,7 +39,7 @@ stored::Message store_held(const Collection& collection, const Key& key, const M
 }
 
 void send_again(const Collection& collection, const Key& key, stored::Message record) {
-  const Address address{collection.id, key, {.priority = record.priority}};
+  const Address address{collection.id, key, Handling(record.priority)};
   if (record.verb == stored::Message::destroy) {
     destroy_object(address);
     return;

@@ -46,7 +46,7 @@ void Broadcasts::note_own(Hold sender, std::size_t bytes, const Receipt& receipt
 }
 
 void Broadcasts::number(Notice notice, int priority, OwnedBody arguments, const Reply& reply,
-                        Route route, const Ticket& ticket) {
+                        const Route& route, const Ticket& ticket) {
   notice.number = numbered_++;
   notice.floor = floor_sent_ = floor_;
   notice.wants_values = static_cast<bool>(reply);
@@ -55,7 +55,11 @@ void Broadcasts::number(Notice notice, int priority, OwnedBody arguments, const 
     round(notice.number).ticket = ticket;
     message.ticket = Scopes::widened(ticket);
   }
+  MulticastWay way;
   if (route && pe_.num_pes > 1) {
+    way = strategies_of(pe_).choose_way(route, {pe_.num_pes - 1, message.body.size(), kTreeDegree});
+  }
+  if (way.by_strategy) {
     notice.routed = true;
     Remote<&broadcast_down>::post(
         message, [&](const Message& whole) { strategies_of(pe_).spread(route, whole, {}); },
@@ -70,6 +74,7 @@ void Broadcasts::number(Notice notice, int priority, OwnedBody arguments, const 
     asked.payload = {pe_.scheduler.handler(notice.method), arguments};
   }
   log(notice, std::move(arguments), message.ticket);
+  if (way.on_done) entry(notice.number).on_done = std::move(way.on_done);
   pe_.outbox.send(pe_.rank, {.handler = handler_of<Raw<&broadcast_at_root>>.id,
                              .target = collection_.id,
                              .priority = priority});
@@ -178,6 +183,7 @@ void Broadcasts::trim(std::uint64_t floor) {
   for (; floor_ < floor; ++floor_, log_.pop_front()) {
     invariant(floor_ < heard(), "only a broadcast that has run here leaves the log");
     redeem(pe_, log_.front()->receipt, 1);
+    if (log_.front()->on_done) log_.front()->on_done();
   }
 }
 

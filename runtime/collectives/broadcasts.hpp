@@ -34,8 +34,8 @@ class Broadcasts final : public Stream {
   bool has_own_unheard() const { return !own_.empty(); }
 
   /// At the root: gives a broadcast its number, and sends it on its way.
-  void number(Notice notice, int priority, OwnedBody arguments, const Reply& reply, Route route,
-              const Ticket& ticket);
+  void number(Notice notice, int priority, OwnedBody arguments, const Reply& reply,
+              const Route& route, const Ticket& ticket);
   std::uint64_t numbered() const { return numbered_; }
 
   /// `message` has the arguments, the priority and each member's ticket.
@@ -62,6 +62,7 @@ class Broadcasts final : public Stream {
     bool own = false;
     Charge charge;
     Receipt receipt;
+    std::function<void()> on_done;  ///< A MulticastWay's, at the root.
   };
   struct Own {
     Hold sender;

@@ -18,6 +18,9 @@
 namespace amulet::detail {
 namespace {
 
+/// With no strategy, a PE sends to no more than so many others.
+constexpr int kWidest = 16;
+
 struct Call {
   Reply gatherer;  ///< Empty if no results are wanted.
   HandlerId method = 0;
@@ -149,7 +152,7 @@ void routed_multicast_here(Pe& pe, const Message& message) {
   run_on_members(pe, collection, message, call, multicast_id, keys);
 }
 
-void send_by_route(Pe& pe, Route route, const Collection& collection, const SharedKeys& keys,
+void send_by_route(Pe& pe, const Route& route, const Collection& collection, const SharedKeys& keys,
                    const Call& call, Message message) {
   const SectionPlans::Plan& plan = pe.service<SectionPlans>().plan(collection, keys);
   const Head head(call, pe.service<Junctions>().start(), plan.number);
@@ -169,7 +172,6 @@ void send_to_pes(Pe& pe, const Collection* collection, const std::vector<Key>& k
   if (collection == nullptr) return refuse(call, keys.size(), "its array has been destroyed");
   std::map<int, std::vector<Key>> by_pe;
   for (const Key& key : keys) by_pe[collection->locations->where(key)].push_back(key);
-  constexpr std::size_t kWidest = 16;
   const std::size_t pes_in_part = (by_pe.size() + kWidest - 1) / kWidest;
   for (auto next = by_pe.begin(); next != by_pe.end();) {
     auto& [to, part] = *next++;
@@ -189,8 +191,9 @@ void send_to_pes(Pe& pe, const Collection* collection, const std::vector<Key>& k
 void multicast_onward(Pe& pe, const Message& message, Call call, const std::vector<Key>& keys) {
   const Collection* collection = pe.collections->collection_for(message);
   if (collection == nullptr && !pe.collections->was_destroyed(message.target)) return;
-  if (call.gatherer)
+  if (call.gatherer) {
     call.gatherer = pe.service<Junctions>().combine_for(call.gatherer, keys.size());
+  }
   send_to_pes(pe, collection, keys, call,
               {.target = message.target, .priority = message.priority, .body = message.body});
   pe.outbox.push_back_on(message.from);
@@ -209,6 +212,7 @@ void multicast(std::uint64_t collection, SharedKeys keys, const Handling& handli
                const Handler& method, OwnedBody arguments, const Reply& reply) {
   Pe& pe = this_pe();
   pe.scheduler.note_addressed(collection, *keys, arguments.view().size());
+  announce_multicast(pe, method, arguments);
   Call call{.gatherer = {}, .method = method.id};
   pe.collections->expect_of_this_job(collection);
   if (keys->empty()) {
@@ -216,9 +220,18 @@ void multicast(std::uint64_t collection, SharedKeys keys, const Handling& handli
     if (reply) Payload(method, std::move(arguments)).answer(nothing, reply);
     return;
   }
-  if (reply) call.gatherer = gather_answers({method, arguments}, reply, keys->size());
-  const Route route = pe.service<StrategyRoutes>().choose(handling, method);
-  if (route) call.receipt = strategies_of(pe).issue(route, keys->size());
+  Route route = pe.service<StrategyRoutes>().choose(handling, method.id);
+  MulticastWay way;
+  if (route) {
+    call.receipt = strategies_of(pe).issue(route, keys->size());
+    const auto pes = static_cast<int>(std::min<std::size_t>(keys->size(), pe.num_pes - 1));
+    way = strategies_of(pe).choose_way(route, {pes, arguments.view().size(), kWidest});
+    if (!way.by_strategy) route = {};
+  }
+  if (reply) {
+    call.gatherer =
+        gather_answers({method, arguments}, reply, keys->size(), std::move(way.on_done));
+  }
   call.ticket = pe.outbox.issue(keys->size());
   const std::size_t bytes = sizeof call + arguments.view().size();
   pe.collections->when_known(

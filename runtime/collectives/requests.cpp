@@ -68,11 +68,18 @@ struct DestroyAll {
 
 }  // namespace
 
+void announce_multicast(Pe& pe, const Handler& method, const OwnedBody& arguments) {
+  if (!pe.outbox.is_observed() || method.is_runtimes) return;
+  Message message{.handler = method.id, .body = arguments.view()};
+  pe.outbox.announce(pe.rank, message);
+}
+
 void broadcast(std::uint64_t collection, const Handling& handling, const Handler& method,
                OwnedBody arguments, const Reply& reply) {
   Pe& pe = this_pe();
   Request request{.handler = method.id, .priority = handling.priority, .reply = reply};
-  request.route = pe.service<StrategyRoutes>().choose(handling, method);
+  request.route = pe.service<StrategyRoutes>().choose(handling, method.id);
+  announce_multicast(pe, method, arguments);
   if (request.route) request.receipt = strategies_of(pe).issue(request.route, 1);
   submit(collection, std::move(request), std::move(arguments));
 }

@@ -77,4 +77,7 @@ class Contribution {
   PartialResult* gathered_;
 };
 
+/// Statistics count a broadcast or a multicast once for its method, as a message to its own PE.
+void announce_multicast(Pe& pe, const Handler& method, const OwnedBody& arguments);
+
 }  // namespace amulet::detail

@@ -15,14 +15,20 @@ void answers_from_beyond(Pe& pe, const Message& message, const MulticastId& mult
 /// It is addressed as a future, though nothing awaits it.
 class Gatherer final : public FutureState<void> {
  public:
-  Gatherer(Payload payload, const Reply& reply, std::uint64_t members)
-      : FutureState("a section"), payload_(std::move(payload)), reply_(reply), members_(members) {}
+  Gatherer(Payload payload, const Reply& reply, std::uint64_t members,
+           std::function<void()> on_done)
+      : FutureState("a section"),
+        payload_(std::move(payload)),
+        reply_(reply),
+        members_(members),
+        on_done_(std::move(on_done)) {}
 
   void accept(const Body& body, bool /*last_use*/) override {
     const InScope in_scope(this_pe().scopes, scope_);
     auto some = unpack<PartialResult>(body.bytes);
     gathered_.merge(some);
     if (gathered_.count == members_) set();
+    if (ready() && on_done_) on_done_();
     if (!reply_) return;
     if (ready() || !gathered_.error.empty())
       return payload_.answer(gathered_, std::exchange(reply_, {}));
@@ -33,15 +39,17 @@ class Gatherer final : public FutureState<void> {
   Payload payload_;
   Reply reply_;
   std::uint64_t members_;
+  std::function<void()> on_done_;
   PartialResult gathered_;
   ScopeHold scope_ = ScopeHold::on_present();
 };
 
 }  // namespace
 
-Reply gather_answers(Payload payload, const Reply& reply, std::uint64_t members) {
+Reply gather_answers(Payload payload, const Reply& reply, std::uint64_t members,
+                     std::function<void()> on_done) {
   awaited_by(reply)->set_progress(0, members);
-  return expect_reply(*new Gatherer(std::move(payload), reply, members));
+  return expect_reply(*new Gatherer(std::move(payload), reply, members, std::move(on_done)));
 }
 
 /// An error goes on at once, as other members may be waiting for the one that threw.

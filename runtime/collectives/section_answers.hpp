@@ -16,7 +16,9 @@ namespace amulet::detail {
 using MulticastId = std::pair<int, std::uint64_t>;
 
 /// The caller's side: an address for the answers of `members`, after which `reply` gets the result.
-Reply gather_answers(Payload payload, const Reply& reply, std::uint64_t members);
+/// `on_done` may be empty.
+Reply gather_answers(Payload payload, const Reply& reply, std::uint64_t members,
+                     std::function<void()> on_done);
 
 /// Combines the answers of this PE and of those that a multicast reached through it.
 class Junctions final : public Service {

@@ -8,8 +8,6 @@
 namespace amulet::detail {
 namespace {
 
-constexpr std::int64_t kDegree = 4;
-
 /// Links `pe` into the tree over `count` groups, if it leads its own. PE `entry` leads the group
 /// that it is in, which is the top, and `first_of` leads each other. Returns the leader of `pe`.
 template <class GroupOf, class FirstOf>
@@ -21,9 +19,9 @@ int link_level(int pe, int entry, std::int64_t count, GroupOf group_of, FirstOf 
   };
   const std::int64_t position = (group_of(pe) - top + count) % count;
   if (leader_at(position) == pe) {
-    if (position != 0) links.parent = leader_at((position - 1) / kDegree);
-    const std::int64_t first = (position * kDegree) + 1;
-    for (std::int64_t child = first; child < std::min(first + kDegree, count); ++child) {
+    if (position != 0) links.parent = leader_at((position - 1) / kTreeDegree);
+    const std::int64_t first = (position * kTreeDegree) + 1;
+    for (std::int64_t child = first; child < std::min(first + kTreeDegree, count); ++child) {
       links.children.push_back(leader_at(child));
     }
   }

@@ -7,6 +7,8 @@
 
 namespace amulet::detail {
 
+inline constexpr int kTreeDegree = 4;
+
 struct TreeLinks {
   int parent = -1;            ///< -1 at the root.
   std::vector<int> children;  ///< The farthest first.

@@ -107,6 +107,7 @@ void Quiescence::drain_services() {
 }
 
 WaveCounts Quiescence::count(std::uint64_t wave, bool with_frames) {
+  if (with_frames) pe_.each_service([](Service& service) { service.settle(); });
   last_wave_ = wave;
   has_asked_ = false;
   outside_counted_ = outside_.any();
@@ -160,8 +161,9 @@ void Quiescence::conclude(const WaveCounts& counts) {
 bool Quiescence::serve_waiters(const WaveCounts& counts) {
   const auto [for_checkpoint, for_program] = counts.waiters;
   const bool tasks_done = counts.tasks_done == tasks_served_ + pe_.topology().num_processes();
-  if (for_checkpoint != 0 ? counts.outside.holds_off_checkpoint() : counts.outside.any())
+  if (for_checkpoint != 0 ? counts.outside.holds_off_checkpoint() : counts.outside.any()) {
     return false;
+  }
   if (for_checkpoint + for_program == 0) {
     if (!tasks_done) return false;
     tasks_served_ = counts.tasks_done;

@@ -1,9 +1,12 @@
 // Gives up the core by degrees during a wait: first by yielding, then by ever longer sleeps.
 #pragma once
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include "amulet/runtime/machine/transport.hpp"
 
@@ -17,6 +20,28 @@ inline void relax_cpu() {
   asm volatile("yield");
 #endif
 }
+
+/// Gives others a turn on the CPU between polls, unless they have had one since the last call. Open
+/// MPI yields in an empty poll if the host is oversubscribed, and each needless turn delays a
+/// message.
+class CpuTurns {
+ public:
+  void give_one() {
+    const long before = std::exchange(switches_, count_switches());
+    if (switches_ != before) return;
+    std::this_thread::yield();
+    switches_ = count_switches();
+  }
+
+ private:
+  static long count_switches() {
+    rusage usage{};
+    ::getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+  }
+
+  long switches_ = -1;
+};
 
 /// Made when a wait begins.
 class Backoff {

@@ -21,6 +21,7 @@ class alignas(64) Endpoint final : public Transport {
     const RingMemory* rings;
     MpiWire* wire;  ///< Null if there is no other process.
     std::chrono::steady_clock::time_point epoch;
+    double pes_per_cpu;
   };
 
   Endpoint(int pe, const Process& process, const RingSlots& slots)
@@ -68,6 +69,11 @@ class alignas(64) Endpoint final : public Transport {
   }
 
   bool ring_for_all() const override { return process_.rings->ring_for_all(); }
+
+  bool shares_memory_with(int pe) const override {
+    return process_.rings->slots_of(pe).has_value();
+  }
+  double pes_per_cpu() const override { return process_.pes_per_cpu; }
 
   void wake() override { process_.bells[pe_ - process_.first_pe].ring(); }
 

@@ -61,9 +61,13 @@ class RealMachine final : public Machine {
     }
     mpi_ = std::make_unique<MpiAccess>(job_.get(), wire_.get());
     const Endpoint::Process process{
-        first_pe_,   mailboxes_,
-        bells_,      rings_.get(),
-        wire_.get(), job_ ? job_->agree_on_epoch() : std::chrono::steady_clock::now()};
+        first_pe_,
+        mailboxes_,
+        bells_,
+        rings_.get(),
+        wire_.get(),
+        job_ ? job_->agree_on_epoch() : std::chrono::steady_clock::now(),
+        placement_.pes_per_cpu};
     endpoints_.reserve(local_pes_);
     for (int pe = first_pe_; pe < first_pe_ + local_pes_; ++pe) {
       if (const auto slots = rings_->slots_of(pe)) endpoints_.emplace_back(pe, process, *slots);
@@ -162,17 +166,18 @@ class RealMachine final : public Machine {
   /// rings.
   Worker::State wait_for_work(Worker& worker, int local) {
     const int steps_per_rest =
-        placement_.crowded ? kIdleStepsPerRestWhenCrowded : kIdleStepsPerRest;
-    bool spinning = !placement_.crowded;
+        placement_.crowded() ? kIdleStepsPerRestWhenCrowded : kIdleStepsPerRest;
+    bool spinning = !placement_.crowded();
     bool drowsy = false;
     std::optional<Backoff> backoff;  // A short wait never reads the clock.
+    CpuTurns turns;
     for (;;) {
       // After a sleep there are two steps: MPI may take one call to notice and one to report.
       for (int step = 0; step < (drowsy ? 2 : steps_per_rest); ++step) {
         if (spinning) {
           if (backoff) relax_cpu();  // An answer that comes at once is seen sooner without.
         } else if (!drowsy) {
-          std::this_thread::yield();
+          wire_ && wire_->wants_poll() ? turns.give_one() : std::this_thread::yield();
         }
         if (const Worker::State state = worker.step(); state != Worker::State::idle) return state;
       }
@@ -184,14 +189,10 @@ class RealMachine final : public Machine {
       const Duration now = endpoints_[local].now();
       const Duration nap = backoff->next_nap(std::max(deadline, now) - now);
       drowsy = nap != Duration::zero();
-      if (!drowsy) {
-        std::this_thread::yield();
-      } else if (bells_[local].nap(nap)) {
-        return Worker::State::busy;
-      } else {
-        collect_buffers();
-        keep_wire_moving();
-      }
+      if (!drowsy) continue;
+      if (bells_[local].nap(nap)) return Worker::State::busy;
+      collect_buffers();
+      keep_wire_moving();
     }
   }
 

@@ -41,12 +41,21 @@ class Worker {
 
 /// The simulated network: a packet holds its sender for `overhead`, then its sender's link for its
 /// size over `bytes_per_second`, and lands a latency later, times a seeded factor in [1, 1+jitter].
+/// A PE is also held while it copies: a packet's records, but not its parts, and whatever a
+/// strategy relays or joins. docs/strategies.md says how those rates were measured.
 struct NetworkModel {
   Duration overhead{300};
   Duration latency{2000};
   Duration latency_within_host{300};
   double bytes_per_second = 10e9;
   double jitter = 0.5;
+  Duration relayed_run{70};
+  Duration relayed_parcel{180};
+  double copied_bytes_per_second = 27e9;
+  /// The processor time of a transport that copies what it sends, as TCP does.
+  double seconds_per_sent_byte = 0;
+  /// If not 0, all the PEs take turns on so many, a step at a time.
+  int cpus = 0;
 };
 
 struct MachineOptions {

@@ -13,6 +13,14 @@ namespace {
 
 constexpr int kPostedReceives = 16;
 
+/// A part of up to this size goes in chunks that MPI sends without asking the receiver, whose
+/// answer would queue behind all that it is sending. For a larger one, the extra copy costs more.
+constexpr std::size_t kLargestEagerPart = std::size_t{128} << 10;
+
+std::size_t chunk_size_for(const SharedBytes& part, std::size_t most) {
+  return part.size() <= kLargestEagerPart ? std::min(most, kBundleBytes) : most;
+}
+
 [[noreturn]] void reject(int source, const std::string& fault) {
   abort_job(fmt::format("process {} sent a corrupt packet: {}", source, fault));
 }
@@ -137,8 +145,9 @@ void MpiWire::start_send(int pe, Packet&& packet) {
 }
 
 void MpiWire::send_chunks(int process, const SharedBytes& bytes) {
-  for (std::size_t at = 0; at < bytes.size(); at += chunk_bytes_) {
-    send_message(process, kPartTag, bytes.slice(at, std::min(chunk_bytes_, bytes.size() - at)));
+  const std::size_t chunk = chunk_size_for(bytes, chunk_bytes_);
+  for (std::size_t at = 0; at < bytes.size(); at += chunk) {
+    send_message(process, kPartTag, bytes.slice(at, std::min(chunk, bytes.size() - at)));
   }
 }
 
@@ -268,7 +277,8 @@ bool MpiWire::match_chunks(Arrival& arrival, const SharedBytes& into) {
     check_mpi(MPI_Improbe(arrival.source, kPartTag, job_.handle(), &found, &message, &status),
               "MPI_Improbe");
     if (found == 0) return false;
-    const std::size_t size = std::min(chunk_bytes_, into.size() - arrival.offset);
+    const std::size_t size =
+        std::min(chunk_size_for(into, chunk_bytes_), into.size() - arrival.offset);
     if (length_of(status) != size) {
       reject(arrival.source,
              fmt::format("a chunk has {} bytes where {} were announced", length_of(status), size));

@@ -110,6 +110,11 @@ std::vector<std::size_t> parse_pemap(std::string_view pemap) {
   return cpus;
 }
 
+double pes_on_each(std::size_t pes, const CpuSet& cpus) {
+  const auto count = static_cast<double>(std::max<std::size_t>(cpus.count(), 1));
+  return std::max(static_cast<double>(pes) / count, 1.0);
+}
+
 void follow_pemap(std::string_view pemap, std::size_t first, std::size_t host_pes,
                   CpuPlacement& placement) {
   const std::vector<std::size_t> list = parse_pemap(pemap);
@@ -119,7 +124,7 @@ void follow_pemap(std::string_view pemap, std::size_t first, std::size_t host_pe
   }
   CpuSet used;
   for (std::size_t pe = 0; pe < host_pes; ++pe) used.set(list[pe]);
-  placement.crowded = used.count() < host_pes;
+  placement.pes_per_cpu = pes_on_each(host_pes, used);
   for (CpuSet& cpus : placement.cpus) {
     const std::size_t cpu = list[first++];
     if (!ScopedBinding(cpus.set(cpu)).bound()) {
@@ -182,7 +187,7 @@ CpuPlacement place(std::span<const CpuSet> allowed, int process, int pes, std::s
       shared |= theirs;
     }
     const std::size_t sharing_pes = sharers * local;
-    placement.crowded = sharing_pes > shared.count() || local > mine.count();
+    placement.pes_per_cpu = std::max(pes_on_each(sharing_pes, shared), pes_on_each(local, mine));
     if (pemap.empty() && std::cmp_equal(std::ranges::count(allowed, mine), sharers)) {
       const bool exclusive = sharers == 1 && allowed.size() > 1;
       const std::vector<CpuSet> places = places_for(sharing_pes, mine, exclusive, hardware);

@@ -29,10 +29,12 @@ class ScopedBinding {
 };
 
 struct CpuPlacement {
+  bool crowded() const { return pes_per_cpu > 1; }
+
   std::vector<CpuSet> cpus;     ///< For each PE of the process; empty to leave it unbound.
   std::vector<int> numa_nodes;  ///< For each PE; 0 if it may run on several.
   CpuSet of_job;                ///< All that the job was given on this host.
-  bool crowded = false;         ///< PEs outnumber the CPUs that they share.
+  double pes_per_cpu = 1;       ///< Over 1 if PEs outnumber the CPUs that they share.
 };
 
 /// Places the `pes` of one `process` of this host, given the CPUs `allowed` to each of the host's

@@ -23,7 +23,7 @@ std::uint64_t write_scoped_front(std::byte* out, const Message& message, std::si
 
 std::uint64_t move_outside(Message& message, std::size_t limit, std::vector<SharedBytes>& parts) {
   std::uint64_t flags = 0;
-  parts.assign(message.body.parts.begin(), message.body.parts.end());
+  parts.insert(parts.end(), message.body.parts.begin(), message.body.parts.end());
   if (message.body.bytes.size() > limit) {
     parts.push_back(keep_bytes(message.body.bytes, message.body.owner));
     message.body.bytes = {};
@@ -51,12 +51,14 @@ void read_flagged(const std::byte* in, std::uint64_t word, Message& message) {
   message.control = (word & kControl) != 0;
   if ((word & kLong) != 0) {
     Extension extension{};
-    if (message.body.bytes.size() < sizeof extension)
+    if (message.body.bytes.size() < sizeof extension) {
       reject("its header is cut short", message.from);
+    }
     std::memcpy(&extension, in + kHeaderBytes, sizeof extension);
     const Bytes rest = message.body.bytes.subspan(sizeof extension);
-    if (padded(extension.head_size) > rest.size())
+    if (padded(extension.head_size) > rest.size()) {
       reject("its head runs past its end", message.from);
+    }
     message.priority = extension.priority;
     message.mark = extension.mark;
     message.head = rest.first(extension.head_size);

@@ -137,8 +137,8 @@ std::uint64_t write_scoped_front(std::byte* out, const Message& message, std::si
   return write_front(out, message, body.size());
 }
 
-/// Moves a head or body of more than `limit` bytes from `message` to `parts`, after the body's own
-/// parts, and returns the flags that say so.
+/// Moves a head or body of more than `limit` bytes from `message` to the end of `parts`, after the
+/// body's own parts, and returns the flags that say so.
 std::uint64_t move_outside(Message& message, std::size_t limit, std::vector<SharedBytes>& parts);
 
 [[noreturn]] void reject(std::uint64_t word, std::size_t available, int from);
@@ -153,8 +153,9 @@ inline constexpr std::size_t kTrusted = kSizeMask;
 struct Unread {
   /// Whether it has just these flags, and a size from `least` to what is available.
   [[gnu::always_inline]] bool is(std::uint64_t flags, std::size_t least) const {
-    if (__builtin_constant_p(available) && available == kTrusted)
+    if (__builtin_constant_p(available) && available == kTrusted) {
       return (word & kFlagMask) == flags;
+    }
     const std::uint64_t size = (word & (kSizeMask | kFlagMask)) - flags;
     return size >= least && size <= std::min(available, kSizeMask);
   }
@@ -170,13 +171,15 @@ struct Unread {
   }
 
   /// Views the record. Throws if it is malformed.
-  [[gnu::always_inline]] Message read() const {
+  [[gnu::always_inline]] Message read() const { return read(parts()); }
+  [[gnu::always_inline]] Message read(std::span<const SharedBytes> own_parts) const {
     if (size_of(word) < kHeaderBytes || size_of(word) > available) reject(word, available, from);
-    Message message{.handler = handler_in(word),
-                    .index = index_in(word),
-                    .target = target_at(in),
-                    .from = from,
-                    .body = {{in + kHeaderBytes, size_of(word) - kHeaderBytes}, nullptr, parts()}};
+    Message message{
+        .handler = handler_in(word),
+        .index = index_in(word),
+        .target = target_at(in),
+        .from = from,
+        .body = {{in + kHeaderBytes, size_of(word) - kHeaderBytes}, nullptr, own_parts}};
     if ((word & kFlagMask) != 0) read_flagged(in, word, message);
     return message;
   }

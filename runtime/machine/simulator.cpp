@@ -24,6 +24,10 @@ constexpr Duration kNever = Duration::max();
 constexpr Duration kStepCost{40};
 constexpr int kNone = -1;
 
+Duration time_for(std::uint64_t bytes, double seconds_each) {
+  return Duration(std::llround(static_cast<double>(bytes) * seconds_each * 1e9));
+}
+
 Topology simulated_topology(const MachineOptions& options) {
   const int share = std::max(options.pes_per_process, 1);
   const int pes = options.pes == 0 ? share : options.pes;
@@ -36,10 +40,12 @@ Topology simulated_topology(const MachineOptions& options) {
 }
 
 void check_network(const NetworkModel& network) {
-  if (std::min({network.overhead, network.latency, network.latency_within_host}).count() < 0) {
+  const Duration shortest = std::min({network.overhead, network.latency, network.relayed_run,
+                                      network.latency_within_host, network.relayed_parcel});
+  if (shortest.count() < 0 || !(network.seconds_per_sent_byte >= 0)) {
     throw Error("the simulated network's overhead and latencies must not be negative");
   }
-  if (std::isnan(network.bytes_per_second) || network.bytes_per_second < 1) {
+  if (!(network.bytes_per_second >= 1 && network.copied_bytes_per_second >= 1)) {
     throw Error("the simulated network must carry at least one byte a second");
   }
   if (!std::isfinite(network.jitter) || network.jitter < 0) {
@@ -51,6 +57,7 @@ class Simulator final : public Machine {
  public:
   Simulator(const MachineOptions& options, std::uint64_t seed)
       : network_(options.network), random_(seed), topology_(simulated_topology(options)) {
+    for (int cpu = 0; cpu < network_.cpus; ++cpu) cpus_free_at_.emplace();
     pes_.reserve(topology_.num_pes());
     for (int pe = 0; pe < topology_.num_pes(); ++pe) pes_.emplace_back(*this, pe);
   }
@@ -115,13 +122,22 @@ class Simulator final : public Machine {
     std::optional<RingSpace> claim_ring(int /*pe*/) override { return std::nullopt; }
     std::optional<RingSpace> accept_ring() override { return std::nullopt; }
     bool ring_for_all() const override { return false; }
+    double pes_per_cpu() const override {
+      const double cpus = simulator.network_.cpus;
+      return cpus <= 0 ? 1 : std::max(simulator.local_pes() / cpus, 1.0);
+    }
     void wake() override {
       // Another thread has no place in modelled time, so the PE must poll for its news.
       if (std::this_thread::get_id() != simulator.thread_ || state != Worker::State::idle) return;
       simulator.wake(*this, simulator.present_);
     }
     Duration now() override { return clock; }
-    void spend(Duration work) override { clock += std::max(work, Duration::zero()); }
+    Duration* modelled_clock() override { return &clock; }
+    void spend_relaying(const Relaying& work) override {
+      const NetworkModel& model = simulator.network_;
+      clock += (work.runs * model.relayed_run) + (work.parcels * model.relayed_parcel) +
+               time_for(work.bytes, 1 / model.copied_bytes_per_second);
+    }
 
     Simulator& simulator;
     int rank;
@@ -173,7 +189,14 @@ class Simulator final : public Machine {
 
   void step(Pe& pe, Worker& worker) {
     invariant(pe.state == Worker::State::busy, "a step is scheduled only for a busy PE");
-    pe.state = worker.step();
+    if (cpus_free_at_.empty()) {
+      pe.state = worker.step();
+    } else {
+      pe.clock = std::max(pe.clock, cpus_free_at_.top());
+      pe.state = worker.step();
+      cpus_free_at_.pop();
+      cpus_free_at_.push(pe.clock);
+    }
     if (pe.state == Worker::State::done) {
       --working_;
       return;
@@ -220,10 +243,10 @@ class Simulator final : public Machine {
       const bool aligned = reinterpret_cast<std::uintptr_t>(part.data()) % 64 == 0;
       if (!same_host && !aligned) part = SharedBytes(part.bytes());
     }
-    const Duration transfer_time(
-        std::llround(static_cast<double>(size) * 1e9 / network_.bytes_per_second));
+    const Duration transfer_time = time_for(size, 1 / network_.bytes_per_second);
     packet.from = from.rank;
-    from.clock += network_.overhead;
+    from.spend_relaying({.bytes = packet.bundle.size()});
+    from.clock += network_.overhead + time_for(size, network_.seconds_per_sent_byte);
     from.sending_until = std::max(from.sending_until, from.clock) + transfer_time;
 
     if (first_free_flight_ == kNone) {
@@ -266,6 +289,7 @@ class Simulator final : public Machine {
   std::vector<InFlight> flights_;
   int first_free_flight_ = kNone;
   std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
+  std::priority_queue<Duration, std::vector<Duration>, std::greater<>> cpus_free_at_;
   int working_ = 0;
   Duration present_{};  ///< The time of the event that is being handled.
   const std::thread::id thread_ = std::this_thread::get_id();

@@ -46,6 +46,13 @@ struct RingSpace {
   std::atomic<std::uint64_t>* consumed = nullptr;  ///< Starts at 0, alone in its cache line.
 };
 
+/// Work on other PEs' messages.
+struct Relaying {
+  std::uint64_t runs = 0;     ///< Passed on whole.
+  std::uint64_t parcels = 0;  ///< Given to a strategy one by one.
+  std::uint64_t bytes = 0;    ///< Copied.
+};
+
 /// One PE's endpoint. No call blocks. Only that PE's thread calls it, but see `takes_any_thread`.
 class Transport {
  public:
@@ -66,13 +73,23 @@ class Transport {
   /// Whether each PE has as many rings as it has peers that share its memory.
   virtual bool ring_for_all() const = 0;
 
+  /// Whether small messages to `pe` can go by a ring.
+  virtual bool shares_memory_with(int /*pe*/) const { return false; }
+  /// How many PEs take turns on each of the CPUs that this one may use; at least 1.
+  virtual double pes_per_cpu() const { return 1; }
+
   /// Has the PE take a step soon, if it is idle. Any thread may call it.
   virtual void wake() {}
 
   /// Time since the machine started: steady, or modelled. Hosts agree to within a round trip.
   virtual Duration now() = 0;
-  /// Moves a modelled clock on by the cost of work just done. A real clock ignores it.
-  virtual void spend(Duration /*work*/) {}
+  /// What `now` reads in a simulation, and otherwise null.
+  virtual Duration* modelled_clock() { return nullptr; }
+  /// These two move a modelled clock on by the cost of work just done.
+  void spend(Duration work) {
+    if (Duration* clock = modelled_clock(); clock != nullptr && work.count() > 0) *clock += work;
+  }
+  virtual void spend_relaying(const Relaying& /*work*/) {}
 };
 
 }  // namespace detail

@@ -120,6 +120,7 @@ RegisteredHandler::RegisteredHandler(const Handler& description, const void* lib
   const Handler* known = find_handler(key);
   if (known != nullptr && !is_users_local(*this) && known->class_size == class_size) {
     id = known->id;
+    diversions = known->is_diverted();
   } else {
     key = kLateHandler.key;
   }
@@ -146,6 +147,14 @@ HandlerNumbering::HandlerNumbering() {
 HandlerNumbering::~HandlerNumbering() {
   const std::scoped_lock lock(handler_registry.mutex);
   --handler_registry.numberings;
+}
+
+void Diversion::count(int change) const {
+  const std::scoped_lock lock(handler_registry.mutex);
+  for (auto* each = handler_registry.newest; each != nullptr; each = each->next) {
+    if (!std::ranges::binary_search(ids_, each->id)) continue;
+    __atomic_fetch_add(&each->diversions, change, __ATOMIC_RELAXED);
+  }
 }
 
 void reject_late_handler() {

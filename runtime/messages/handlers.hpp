@@ -6,6 +6,8 @@
 #include <span>
 #include <string>
 #include <typeinfo>
+#include <utility>
+#include <vector>
 
 #include "amulet/runtime/machine/invariant.hpp"
 #include "amulet/runtime/machine/message.hpp"
@@ -25,13 +27,14 @@ struct Named {};
 
 /// What a handler is for. The kind decides the type of its table.
 enum class HandlerKind : std::uint8_t {
-  runtime,  ///< A step of one of the runtime's protocols. No table.
-  send,     ///< A user's method, whose result nobody awaits. This and the next four have a Method.
-  store,    ///< A message for an Inbox, which runs no method.
-  call,     ///< A method or an Inbox, with a Reply at the start of the body.
-  destroy,  ///< Destroys one object.
-  wrapper,  ///< Finds one object for the runtime, and has fields of its own in the head.
-  fanout,   ///< A method for many targets: an OpenFanout.
+  runtime,   ///< A step of one of the runtime's protocols. No table.
+  unlisted,  ///< The same, but statistics leave it out: it only holds or resumes other work.
+  send,      ///< A user's method, whose result nobody awaits. This and the next four have a Method.
+  store,     ///< A message for an Inbox, which runs no method.
+  call,      ///< A method or an Inbox, with a Reply at the start of the body.
+  destroy,   ///< Destroys one object.
+  wrapper,   ///< Finds one object for the runtime, and has fields of its own in the head.
+  fanout,    ///< A method for many targets: an OpenFanout.
   object_class,  ///< An ObjectClass.
   constructor,   ///< A Construct.
   map,           ///< A MakeUserPlacement.
@@ -56,6 +59,11 @@ struct Handler {
     return *static_cast<const Table*>(table);
   }
 
+  /// Nonzero if some job of this process attaches a strategy to the method.
+  [[gnu::always_inline]] std::uint32_t is_diverted() const {
+    return __atomic_load_n(&diversions, __ATOMIC_RELAXED);
+  }
+
   HandlerKind kind;
   Run run = nullptr;        ///< Null for a handler that no message names, and only lends its table.
   Invoke invoke = nullptr;  ///< For a handler of one object: what to do once the object is found.
@@ -63,10 +71,11 @@ struct Handler {
   const std::type_info* table_type = nullptr;
   const std::type_info* identity;  ///< Differs from all others', in this build and in later ones.
   const std::type_info* label;
-  std::size_t class_size = 0;  ///< For an object_class.
-  bool is_runtimes = false;    ///< It names no type of the user's.
-  HandlerId id = 0;            ///< Differs between builds: for messages only.
-  std::uint64_t key = 0;       ///< A hash of the identity: for whatever may be stored.
+  std::size_t class_size = 0;    ///< For an object_class.
+  bool is_runtimes = false;      ///< It names no type of the user's.
+  HandlerId id = 0;              ///< Differs between builds: for messages only.
+  std::uint32_t diversions = 0;  ///< The Diversions of it that live. See `is_diverted`.
+  std::uint64_t key = 0;         ///< A hash of the identity: for whatever may be stored.
 };
 
 /// Is among the program's handlers for as long as it lives. `library` stands for the file that it
@@ -93,6 +102,7 @@ Handler describe_handler() {
   }
   if constexpr (Entry::kind == HandlerKind::object_class) handler.class_size = Entry::table.size;
   handler.is_runtimes = Entry::kind == HandlerKind::runtime ||
+                        Entry::kind == HandlerKind::unlisted ||
                         Entry::kind == HandlerKind::destroy ||
                         Entry::kind == HandlerKind::wrapper || requires { Entry::is_runtimes; };
   return handler;
@@ -112,6 +122,22 @@ class HandlerNumbering {
   HandlerNumbering(const HandlerNumbering&) = delete;
   HandlerNumbering& operator=(const HandlerNumbering&) = delete;
   ~HandlerNumbering();
+};
+
+/// While it lives, sends of these methods look for a strategy, and so the others need not. It must
+/// end before the HandlerNumbering does.
+class Diversion {
+ public:
+  /// `ids` is sorted.
+  explicit Diversion(std::vector<HandlerId> ids) : ids_(std::move(ids)) { count(1); }
+  Diversion(const Diversion&) = delete;
+  Diversion& operator=(const Diversion&) = delete;
+  ~Diversion() { count(-1); }
+
+ private:
+  void count(int change) const;
+
+  std::vector<HandlerId> ids_;
 };
 
 /// Every handler, by id and so by key, as last numbered.

@@ -54,13 +54,17 @@ Opening Outbox::open(int to, Message front, std::size_t size, Limit limit) {
   const bool flushes = (attention_ & kFlushing) != 0 && traffic_.sent + 1 == flush_at_;
   if (flushes || !can_use_lane(to, front.priority)) return {};
   Lane& lane = to == pe_.rank ? queue.queue_for(front.priority) : port.lane_to(to);
-  // An observer may make it long.
-  const std::size_t room =
-      size + record::body_offset_as < record::kLong | record::kScoped > (front);
+  const std::size_t room = room_for(front, size);
   if (room > lane.largest) return {};
   if (!lane.fits(room)) make_room(lane, room, limit);
+  return open_in(lane, to, front, size);
+}
+
+Opening Outbox::open_in(Lane& lane, int to, Message front, std::size_t size) {
+  // Only a strategy's lane gets this far when a flush is due, and the flush leaves that lane alone.
+  if (traffic_.sent + 1 == flush_at_) flush_early();
   front.body.bytes = {lane.cursor, size};
-  for (Observer* observer : observers_) observer->sending(to, front);
+  announce(to, front);
   front.ticket = issue();
   ++traffic_.sent;
   lane.open_word = record::write_front(lane.cursor, front, size);
@@ -89,13 +93,16 @@ void Outbox::send(int to, const Message& message) {
 }
 
 /// For a message that observers must see, or that may add to the backlog.
-[[gnu::noinline]] void Outbox::send_slowly(int to, const Message& message) {
+[[gnu::noinline]] void Outbox::send_slowly(int to, Message message) {
+  message.from = pe_.rank;
+  announce(to, message);
+  send_announced(to, message);
+}
+
+void Outbox::send_announced(int to, const Message& message) {
   const bool is_runtimes = pe_.scheduler.context().method == nullptr;
   const std::uint64_t before = is_runtimes ? backlog() : 0;
-  Message outgoing = message;
-  outgoing.from = pe_.rank;
-  for (Observer* observer : observers_) observer->sending(to, outgoing);
-  place(to, outgoing);
+  place(to, message);
   if (is_runtimes) excuse(std::max(backlog(), before) - before);
   if (!message.control && ++traffic_.sent == flush_at_) flush_early();
 }

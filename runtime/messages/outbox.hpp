@@ -16,6 +16,7 @@ namespace amulet::detail {
 
 class Activity;
 class Pe;
+struct StrategyRoutes;
 
 /// Whether an operation is the program's, and so throws at +buffer-limit.
 enum class Limit : bool { waived, applies };
@@ -40,6 +41,15 @@ class Outbox : public Sender {
   /// `size` bytes of body, and commits or calls `abandon`. It fails if the message needs `send`.
   /// Within a scope it issues a ticket, which `send` leaves to its caller.
   Opening open(int to, Message front, std::size_t size, Limit limit);
+
+  /// The same in any `lane` that has `room_for` the message, such as a strategy's bundle.
+  Opening open_in(Lane& lane, int to, Message front, std::size_t size);
+  std::size_t room_for(const Message& front, std::size_t size) const {
+    // An observer may make the record long.
+    const std::size_t offset =
+        is_observed() ? record::body_offset_as<record::kLong>(front) : record::body_offset(front);
+    return offset + (scope_ == nullptr ? 0 : sizeof(Ticket)) + size;
+  }
 
   /// As `try_open_short`, for a message that may have a priority or a head.
   template <std::uint64_t Flags>
@@ -68,10 +78,19 @@ class Outbox : public Sender {
   /// Brackets the packing of an open message, if that may run users' code.
   void begin_packing() { attention_ |= kPacking; }
   void end_packing() { attention_ &= ~kPacking; }
+  bool is_packing() const { return (attention_ & kPacking) != 0; }
 
   /// Sends any message to any PE, this one too. It copies or shares the bytes. It is safe while a
   /// message is open, as when a pup prints.
   void send(int to, const Message& message);
+
+  /// The two halves of `send`, for a message that may first travel inside others: telling the
+  /// observers, who may mark it, and sending it without their knowledge.
+  void announce(int to, Message& message) {
+    for (Observer* observer : observers_) observer->sending(to, message);
+  }
+  void send_announced(int to, const Message& message);
+  bool is_observed() const { return !observers_.empty(); }
 
   /// Has the open bundles leave, unless one of them is being written.
   void flush() {
@@ -92,7 +111,8 @@ class Outbox : public Sender {
   /// Whether the messages that wait for the program hold more than +buffer-limit by themselves.
   bool holds_too_much() const { return held_bytes_ > limit_; }
 
-  void count_received() { ++traffic_.received; }
+  void count_sent(std::uint64_t messages) { traffic_.sent += messages; }
+  void count_received(std::uint64_t messages = 1) { traffic_.received += messages; }
 
   /// Bytes that this PE holds and that will leave without the program's help.
   std::uint64_t backlog() const { return port.backlog() + queue.bytes() + charged_bytes_; }
@@ -125,6 +145,7 @@ class Outbox : public Sender {
 
   RunQueue queue;
   Port port;
+  const StrategyRoutes* routes = nullptr;  ///< One of the services, which sends need.
 
  private:
   friend class InFlight;
@@ -143,10 +164,9 @@ class Outbox : public Sender {
     return priority < 0 && Port::can_be_overtaken(lane);
   }
 
-  bool is_packing() const { return (attention_ & kPacking) != 0; }
   bool can_use_lane(int to, int priority);
   void make_room(Lane& lane, std::size_t size, Limit limit);
-  void send_slowly(int to, const Message& message);
+  void send_slowly(int to, Message message);
   void place(int to, const Message& message);
   void flush_early();
   void check_limit();

@@ -21,6 +21,12 @@ struct Raw {
   static constexpr HandlerKind kind = HandlerKind::runtime;
 };
 
+/// The same, for a message that statistics leave out.
+template <Handler::Run Function>
+struct Unlisted : Raw<Function> {
+  static constexpr HandlerKind kind = HandlerKind::unlisted;
+};
+
 /// A destination for `emit`: a Raw handler, whose body is then packed in place. If the sender may
 /// be within a scope, the handler must redeem the message's ticket.
 struct Postbox {

@@ -39,8 +39,9 @@ class Replies {
     first_free_ = slot.next_free;
     state.retain();
     slot.state = &state;
-    slot.token += kGeneration;
-    if (slot.token < kGeneration) slot.token += kGeneration;
+    if (__builtin_add_overflow(slot.token, kGeneration, &slot.token)) [[unlikely]] {
+      slot.token += kGeneration;
+    }
     return slot.token;
   }
 

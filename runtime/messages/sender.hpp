@@ -88,11 +88,15 @@ class Sender {
   enum Attention : std::uint32_t {
     kCounting = 1,    ///< Observers want to be told of it, by `note_opened`.
     kAddressing = 2,  ///< Observers want to know its object.
-    kMarking = 4,     ///< Observers may mark it, or it may be shuffled or given a strategy.
+    kMarking = 4,     ///< Observers may mark it, or it may be shuffled.
     kFlushing = 8,    ///< Bundles may have to leave after it.
     kPacking = 16,    ///< It comes from inside a pup, while another message is open.
     kInScope = 32,    ///< It needs a ticket.
+    kNoPe = 64,       ///< The thread is running no PE, so it is an error.
   };
+
+  Sender() = default;
+  constexpr explicit Sender(Attention reason) : attention_(reason) {}
 
   std::uint32_t attention() const { return attention_; }
   const Traffic& traffic() const { return traffic_; }
@@ -123,6 +127,14 @@ class Sender {
   [[gnu::always_inline]] Opening try_open_short(int to, const Message& front, std::size_t size) {
     Lane& lane = recent_lanes_->of(to);
     return lane.peer == to ? try_record<Flags>(lane, front, size) : Opening{};
+  }
+
+  /// The same in a strategy's lane, which may take less than a port's does.
+  template <std::uint64_t Flags>
+  [[gnu::always_inline]] Opening try_open_in(Lane& lane, const Message& front, std::size_t size) {
+    const std::size_t room = record::body_offset_as<Flags>(front) + size;
+    if (room > lane.largest || !lane.fits(room)) return {};
+    return start_record<Flags>(lane, front, size);
   }
 
   /// It is tried first, so the processor can go on to use it before it has compared the ids.
@@ -158,7 +170,9 @@ class Sender {
   ScopeAccount* scope_ = nullptr;
 };
 
+/// Stands in for a PE's, so that a send need not test for null.
+[[gnu::visibility("default")]] inline constinit Sender no_sender(Sender::kNoPe);
 /// That of the PE that this thread is running.
-[[gnu::visibility("default")]] inline constinit thread_local Sender* current_sender = nullptr;
+[[gnu::visibility("default")]] inline constinit thread_local Sender* current_sender = &no_sender;
 
 }  // namespace amulet::detail

@@ -6,12 +6,14 @@
 #include "amulet/pup/warning.hpp"
 #include "amulet/runtime/control/deadlock.hpp"
 #include "amulet/runtime/objects/delivery.hpp"
+#include "amulet/runtime/objects/strategy_layer.hpp"
 
 namespace amulet::detail {
 
 Collections::Collections(Pe& pe, const ObjectSettings& settings) : pe_(pe), settings_(settings) {
   pe.scheduler.actors = this;
   pe.collections = this;
+  pe.service<StrategyRoutes>();
 }
 
 [[gnu::noinline]] Collection* Collections::add_if_chares(std::uint64_t id) {
@@ -113,8 +115,9 @@ void Collections::open(std::uint64_t id) {
 void Collections::refuse_messages(std::uint64_t id) {
   Collection& collection = *find(id);
   collection.closed = true;
-  for (const OwnedMessage& kept : collection.locations->take_held(id))
+  for (const OwnedMessage& kept : collection.locations->take_held(id)) {
     return_to_sender(kept.message());
+  }
 }
 
 void Collections::remove(std::uint64_t id) {

@@ -26,16 +26,65 @@ namespace {
 [[gnu::noinline]] Opening open_slowly(const Address& address, HandlerId method, std::size_t size) {
   Pe& pe = this_pe();
   const Collection* collection = pe.collections->find(address.collection);
-  if (collection == nullptr || collection->alias() == 0 || !address.handling.route.is_plain() ||
-      pe.service<StrategyRoutes>().for_method(method)) {
+  if (collection == nullptr || collection->alias() == 0 || address.handling.route.in_order()) {
     return {};
   }
-  const Opening opening =
-      pe.outbox.open(collection->locations->where(address.key),
-                     front_of(collection->alias(), address.key, method, address.handling.priority),
-                     size, Limit::applies);
+  const int to = collection->locations->where(address.key);
+  const Message front =
+      front_of(collection->alias(), address.key, method, address.handling.priority);
+  const StrategyRoutes& routes = *pe.outbox.routes;
+  const Route& route = routes.choose(address.handling, method);
+  const Opening opening = route ? routes.strategies->open(route, to, front, size)
+                                : pe.outbox.open(to, front, size, Limit::applies);
   if (opening) pe.scheduler.note_addressed(collection->id, {&address.key, 1}, size);
   return opening;
+}
+
+/// For a message that may have a strategy, which nobody observes. With kLong it takes any key and
+/// map. Without, it makes no call if the map has a formula and the lane is at hand.
+template <std::uint64_t Flags>
+[[gnu::noinline]] Opening open_routed(Outbox& outbox, const Address& address, HandlerId method,
+                                      std::size_t size) {
+  const KnownCollection& last = outbox.last_collection;
+  const StrategyRoutes& routes = *outbox.routes;
+  const Route& route = routes.choose(address.handling, method);
+  RouteLanes* lanes = routes.lanes_of(route);
+  const bool is_usual = lanes != nullptr && !address.handling.route.in_order();
+  const auto try_lane = [&]<std::uint64_t As>(int to,
+                                              const Message& front) __attribute__((always_inline)) {
+    Lane& lane = lanes->recent.of(to);
+    if (lane.peer != to || lanes->until_sample == 1 || address.handling.priority != 0) {
+      return Opening{};
+    }
+    const Opening opening = outbox.try_open_in<As>(lane, front, size);
+    if (opening) --lanes->until_sample;
+    return opening;
+  };
+  if constexpr ((Flags & record::kLong) == 0) {
+    const std::uint64_t number = address.key.number();
+    if (is_usual && address.key.is_number() && last.id == address.collection && last.formula &&
+        !last.moved->may_hold(number)) {
+      const Message front{.handler = method, .index = last.alias, .target = number};
+      const Opening opening =
+          try_lane.template operator()<Flags>(last.formula.home_of(number), front);
+      if (opening) return opening;
+    }
+    return open_routed<(Flags | record::kLong)>(outbox, address, method, size);
+  } else {
+    int to = 0;
+    if (!is_usual ||
+        (last.id != address.collection &&
+         !outbox.pe().collections->known_by_id(address.collection)) ||
+        last.alias == 0 || !last.directory->find(address.key.code(), to)) {
+      return open_slowly(address, method, size);
+    }
+    const Message front = front_of(last.alias, address.key, method, address.handling.priority);
+    const Opening opening =
+        address.key.is_number()
+            ? try_lane.template operator() < Flags & ~record::kLong > (to, front)
+            : try_lane.template operator()<Flags>(to, front);
+    return opening ? opening : routes.strategies->open(route, to, front, size);
+  }
 }
 
 /// The same, if everything that it needs is at hand. kLong is for a priority or a packed key.
@@ -46,7 +95,7 @@ template <std::uint64_t Flags>
   const KnownCollection& last = outbox.last_collection;
   if (last.id != address.collection && !outbox.pe().collections->known_by_id(address.collection))
     return {};
-  if (last.alias == 0 || (kIsLong && !address.handling.route.is_plain())) return {};
+  if (last.alias == 0) return {};
   const Message front =
       kIsLong ? front_of(last.alias, address.key, method, address.handling.priority)
               : Message{.handler = method, .index = last.alias, .target = address.key.number()};
@@ -61,7 +110,8 @@ template <std::uint64_t Flags>
 
 [[gnu::noinline]] Opening open_short_in_scope(Sender& sender, const Address& address,
                                               HandlerId method, std::size_t size) {
-  if (const auto opening = try_open_by_formula<record::kScoped>(sender, address, method, size)) {
+  if (const auto opening = try_open_by_formula<record::kScoped>(
+          sender, address.collection, address.key.number(), method, size)) {
     return opening;
   }
   return open_as<record::kScoped>(sender, address, method, size);
@@ -71,6 +121,7 @@ template <std::uint64_t Flags>
 template <std::uint64_t Flags>
 [[gnu::noinline]] Opening open_observed(Outbox& outbox, const Address& address, HandlerId method,
                                         std::size_t size) {
+  if (!address.handling.route.is_plain()) return open_slowly(address, method, size);
   const Opening opening = is_short(address)
                               ? try_open<Flags>(outbox, address, method, size)
                               : try_open < Flags | record::kLong > (outbox, address, method, size);
@@ -84,8 +135,9 @@ template <std::uint64_t Flags>
 
 /// The collection if this PE knows it. Throws if the address can name no object.
 const Collection* collection_at(const Pe& pe, const Address& address) {
-  if (address.collection == 0)
+  if (address.collection == 0) {
     throw Error("this proxy is empty: it was never given an object, or was moved from");
+  }
   const Collection* collection = pe.collections->find(address.collection);
   if (collection == nullptr) pe.collections->expect_of_this_job(address.collection);
   return collection;
@@ -93,7 +145,7 @@ const Collection* collection_at(const Pe& pe, const Address& address) {
 
 /// `message` has its handler, body and ticket, and as its head any fields of a wrapper.
 [[gnu::always_inline]] inline void address_and_send(Pe& pe, const Collection* collection,
-                                                    const Address& address, Route route,
+                                                    const Address& address, const Route& route,
                                                     Message&& message) {
   // Until its collection has come, a message waits here like one that arrived early.
   const int to = collection == nullptr ? pe.rank : collection->locations->where(address.key);
@@ -112,7 +164,7 @@ const Collection* collection_at(const Pe& pe, const Address& address) {
 }
 
 [[gnu::noinline]] void send_in_order(Pe& pe, const Collection* collection, const MethodCall& call,
-                                     Route route, const Body& body) {
+                                     const Route& route, const Body& body) {
   const OwnedBody numbered = number_in_order(pe, call.address, call.method, body);
   address_and_send(
       pe, collection, call.address, route,
@@ -153,17 +205,33 @@ template <std::uint64_t Flags>
 }
 
 template Opening open_as<0>(Sender&, const Address&, HandlerId, std::size_t);
-template Opening open_as<record::kLong>(Sender&, const Address&, HandlerId, std::size_t);
 
-Opening open_attended(Sender* sender, const Address& address, HandlerId method, std::size_t size) {
+Opening open_handled(Sender& sender, const Address& address, HandlerId method, std::size_t size) {
+  if (address.handling.route.is_plain()) {
+    return open_as<record::kLong>(sender, address, method, size);
+  }
+  return open_routed<0>(static_cast<Outbox&>(sender), address, method, size);
+}
+
+Opening open_attended(Sender& sender, const Address& address, const Handler& handler,
+                      std::size_t size) {
   using record::kLong, record::kScoped;
   constexpr std::uint32_t kObserved = Outbox::kCounting | Outbox::kAddressing;
-  if (sender == nullptr) return open_slowly(address, method, size);
-  auto& outbox = static_cast<Outbox&>(*sender);
-  const std::uint32_t attention = outbox.attention();
+  const HandlerId method = handler.id;
+  const std::uint32_t attention = sender.attention();
+  if (attention == Outbox::kNoPe) return open_slowly(address, method, size);
+  auto& outbox = static_cast<Outbox&>(sender);
+  if (attention == 0) return open_routed<0>(outbox, address, method, size);
+  if (handler.is_diverted() != 0) {
+    return attention == Outbox::kInScope ? open_routed<kScoped>(outbox, address, method, size)
+                                         : open_slowly(address, method, size);
+  }
   if (attention == Outbox::kInScope) {
-    if (!is_short(address)) return open_as < kScoped | kLong > (outbox, address, method, size);
-    return open_short_in_scope(outbox, address, method, size);
+    if (is_short(address)) return open_short_in_scope(outbox, address, method, size);
+    if (!address.handling.route.is_plain()) {
+      return open_routed<kScoped>(outbox, address, method, size);
+    }
+    return open_as < kScoped | kLong > (outbox, address, method, size);
   }
   if (attention <= kObserved) return open_observed<0>(outbox, address, method, size);
   if ((attention & ~kObserved) != Outbox::kInScope) return open_slowly(address, method, size);
@@ -174,15 +242,13 @@ bool MethodCall::prepare_to_send() const {
   Pe& pe = this_pe();
   pe.outbox.admit();
   const Collection* collection = pe.collections->find(address.collection);
-  return collection != nullptr && !pe.service<StrategyRoutes>().choose(address.handling, method) &&
-         pe.shares_process_with(collection->locations->where(address.key));
+  return collection != nullptr && pe.shares_process_with(collection->locations->where(address.key));
 }
 
 void MethodCall::send(const Body& body) const {
   Pe& pe = this_pe();
   const Collection* collection = collection_at(pe, address);
-  Route route = pe.service<StrategyRoutes>().choose(address.handling, method);
-  route.set_in_order(false);
+  const Route& route = pe.outbox.routes->choose(address.handling, method.id);
   if (address.handling.route.in_order()) [[unlikely]] {
     return send_in_order(pe, collection, *this, route, body);
   }
@@ -238,10 +304,21 @@ void bounce_call(const Message& message, const std::string& reason) {
       .reject(fmt::format("{} cannot run: {}", handler_with_id(message.handler).name(), reason));
 }
 
+void end_round(const Route& route) {
+  if (!route) throw Error("end_round needs a proxy that came from via");
+  strategies_of(this_pe()).end_round(route);
+}
+
+Future<void> round_done(const Route& route) {
+  if (!route) throw Error("round_done needs a proxy that came from via");
+  return strategies_of(this_pe()).round_done(route);
+}
+
 Object* find_local(const Address& address) {
   Collections& all = *this_pe().collections;
-  if (const Collection* collection = all.find(address.collection))
+  if (const Collection* collection = all.find(address.collection)) {
     return collection->find(address.key);
+  }
   if (address.collection != 0) all.expect_of_this_job(address.collection);
   return nullptr;
 }

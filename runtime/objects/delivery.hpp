@@ -3,10 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <typeinfo>
 
-#include <bit>
 #include "amulet/runtime/messages/handlers.hpp"
 #include "amulet/runtime/messages/reply.hpp"
 #include "amulet/runtime/messages/sender.hpp"
@@ -15,18 +15,36 @@
 
 namespace amulet::detail {
 
-/// How a proxy's messages travel.
+/// How a proxy's messages travel. A send copies it, and tests it, as one word.
 struct Handling {
-  int priority = 0;
-  Route route{};
+  Handling() = default;
+  explicit Handling(int priority) : priority(priority) {}
+  [[gnu::always_inline]] Handling(const Handling& other) {
+    std::memcpy(static_cast<void*>(this), &other, sizeof other);
+    route.count_copy();
+  }
+  Handling& operator=(const Handling&) = default;
+
+  [[gnu::always_inline]] bool is_plain() const {
+    std::uint64_t word = 0;
+    std::memcpy(&word, static_cast<const void*>(this), sizeof word);
+    return word == 0;
+  }
 
   friend auto operator<=>(const Handling&, const Handling&) = default;
+
+  void pup(auto& p) { p | priority | route; }
+
+  Route route;
+  int priority = 0;
 };
 
 struct Address {
-  std::uint64_t collection = 0;
-  Key key;
-  Handling handling;
+  Address() = default;
+  [[gnu::always_inline]] Address(std::uint64_t collection, Key key, const Handling& handling = {})
+      : handling(handling), collection(collection), key(std::move(key)) {}
+
+  void pup(auto& p) { p | collection | key | handling; }
 
   /// Moves from this. If it loses its key it is left empty, so that it cannot name another object.
   [[gnu::always_inline]] Address take() {
@@ -35,6 +53,11 @@ struct Address {
   }
 
   friend auto operator<=>(const Address&, const Address&) = default;
+
+  /// It comes first, as its copy may make a call, after which the other two would be read again.
+  Handling handling;
+  std::uint64_t collection = 0;
+  Key key;
 };
 
 /// The table of a handler whose messages are addressed to an object.
@@ -48,43 +71,50 @@ struct Method {
 
 /// Whether a message to `address` needs no more than a short header.
 [[gnu::always_inline]] inline bool is_short(const Address& address) {
-  return address.key.is_number() && std::bit_cast<std::uint64_t>(address.handling) == 0;
+  return address.key.is_number() && address.handling.is_plain();
 }
 
 /// Starts a short message, if its map has a formula and its object is at home. It makes no call.
 template <std::uint64_t Flags>
-[[gnu::always_inline]] inline Opening try_open_by_formula(Sender& sender, const Address& address,
-                                                          HandlerId method, std::size_t size) {
+[[gnu::always_inline]] inline Opening try_open_by_formula(Sender& sender, std::uint64_t collection,
+                                                          std::uint64_t number, HandlerId method,
+                                                          std::size_t size) {
   const KnownCollection& last = sender.last_collection;
-  const std::uint64_t number = address.key.number();
-  if (last.id == address.collection && last.formula && !last.moved->may_hold(number)) [[likely]] {
+  if (last.id == collection && last.formula && !last.moved->may_hold(number)) [[likely]] {
     const Message front{.handler = method, .index = last.alias, .target = number};
     return sender.try_open_short<Flags>(last.formula.home_of(number), front, size);
   }
   return {};
 }
 
-/// These start a message to an object in its lane. They fail if the message is too large, has a
-/// strategy, or must wait for its collection. Each is a function of its own so that it saves only
+/// These start a message to an object in its lane. They fail if the message is too large, is in
+/// order, or must wait for its collection. Each is a function of its own so that it saves only
 /// the registers that it needs. `Flags` are those of the record; `open_as` ignores `attention`.
 template <std::uint64_t Flags>
 Opening open_as(Sender& sender, const Address& address, HandlerId method, std::size_t size);
-Opening open_attended(Sender* sender, const Address& address, HandlerId method, std::size_t size);
+/// For a message that has a priority, a packed key or a strategy.
+Opening open_handled(Sender& sender, const Address& address, HandlerId method, std::size_t size);
+Opening open_attended(Sender& sender, const Address& address, const Handler& method,
+                      std::size_t size);
 
 /// A destination for `emit`.
 struct MethodCall {
   /// Where the map has a formula, this is all of `open_as` that a send needs.
   [[gnu::always_inline]] OpenRecord open(std::size_t size) const {
-    Sender* sender = current_sender;
-    if (sender == nullptr || sender->attention() != 0) [[unlikely]] {
-      return open_attended(sender, address, method.id, size);
+    // These come first, as the compiler keeps no memory in a register across an atomic load.
+    const bool has_short_header = is_short(address);
+    const std::uint64_t collection = address.collection;
+    const std::uint64_t number = address.key.number();
+    Sender& sender = *current_sender;
+    if ((sender.attention() | method.is_diverted()) != 0) [[unlikely]] {
+      return open_attended(sender, address, method, size);
     }
-    if (!is_short(address)) return open_as<record::kLong>(*sender, address, method.id, size);
-    if (const Opening opening = try_open_by_formula<0>(*sender, address, method.id, size))
+    if (!has_short_header) return open_handled(sender, address, method.id, size);
+    if (const Opening opening = try_open_by_formula<0>(sender, collection, number, method.id, size))
         [[likely]] {
       return {opening, opening.body - record::kHeaderBytes, opening.lane->open_word};
     }
-    return open_as<0>(*sender, address, method.id, size);
+    return open_as<0>(sender, address, method.id, size);
   }
   bool prepare_to_send() const;
   void send(const Body& body) const;
@@ -123,6 +153,11 @@ template <class Result, class... Staged>
   }
   return std::move(expected.future);
 }
+
+/// The running object has sent all of its messages for the route's present round.
+void end_round(const Route& route);
+/// Ready when the last round that the running object ended has finished.
+Future<void> round_done(const Route& route);
 
 Object* find_local(const Address& address);
 /// Ready when the object has been destroyed.

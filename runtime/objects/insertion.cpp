@@ -69,8 +69,9 @@ void insert(Pe& pe, const Message& message) {
   Collection* collection = pe.collections->collection_for(message);
   if (collection == nullptr) return;
   std::optional<MessageStore>& later = pe.collections->inserts_after_restore;
-  if (later && serial_of(collection->id) <= pe.collections->inherited())
+  if (later && serial_of(collection->id) <= pe.collections->inherited()) {
     return later->keep(pe, message);
+  }
   Locations& locations = *collection->locations;
   Forwarding forwarding = Forwarding::of(message);
   const Key& key = forwarding.key;
@@ -101,7 +102,7 @@ struct Insert {
 };
 
 void insert_at_site(const Message& message, const Key& key, const Insertion& insertion) {
-  const Address address{message.target, key, {.priority = message.priority}};
+  const Address address{message.target, key, Handling(message.priority)};
   MethodCall{address, handler_of<Insert>}.send_wrapped(message.body, Head(insertion).bytes(), {});
 }
 

@@ -42,8 +42,6 @@ void Scheduler::invoke(Actor& actor, const Handler& method, const Message& messa
   return handler;
 }
 
-void Scheduler::dispatch(const Message& message) { run_handler(message); }
-
 /// It does not throw, so that the control messages behind this one still run.
 [[gnu::always_inline]] inline void Scheduler::accept_message(Message& message,
                                                              Source source) noexcept try {
@@ -69,6 +67,41 @@ void Scheduler::accept_kept(const Message& message, Source source) {
   accept_message(copy, source);
 }
 
+void Scheduler::accept_inner(const Message& message) {
+  InFlight(outbox_).pass_on();
+  accept_kept(message, Source::arrival);
+}
+
+std::uint64_t Scheduler::run_inner(Bytes& records) {
+  using record::kLong, record::kScoped;
+  constexpr std::uint64_t kBatch = 128;
+  const std::byte* in = records.data();
+  const std::byte* const end = in + records.size();
+  std::uint64_t count = 0;
+  for (bool go_on = true; go_on && in != end;) {
+    if (count % kBatch == 0) prefetch({in, end});
+    const record::Unread next{in, record::word_at(in).load(std::memory_order_relaxed),
+                              record::kTrusted, pe_.rank};
+    if (record::handler_in(next.word) >= direct_handlers_) break;
+    const auto as = [&]<std::uint64_t Flags>() __attribute__((always_inline)) {
+      if (!next.is(Flags, 0) || ((Flags & kLong) != 0 && next.extension().priority != 0)) {
+        return false;
+      }
+      return accept_as<Flags>(next, Source::level);
+    };
+    if (!as.operator()<0>() && !as.operator()<kLong>() && !as.operator()<kScoped>() &&
+        !as.operator()<kLong | kScoped>()) {
+      break;
+    }
+    in += record::padded(record::size_of(next.word));
+    ++count;
+    go_on = !preempted();
+  }
+  outbox_.count_sent(count);  // Each was counted as received.
+  records = {in, end};
+  return count;
+}
+
 /// It takes the record in pieces, so that its callers need not keep one in memory.
 [[gnu::noinline]] void Scheduler::accept_unusual(const std::byte* in, std::size_t available,
                                                  int from, const std::vector<SharedBytes>* parts,
@@ -85,7 +118,8 @@ void Scheduler::observe(Observer& observer, unsigned events) {
   const auto wants = [&](unsigned any) { return (events & any) != 0; };
   if (wants(Observer::kStarts)) start_observers_.push_back(&observer);
   if (wants(Observer::kEnds)) end_observers_.push_back(&observer);
-  const bool is_simple = end_observers_.size() == 1 && start_observers_.empty() && !simulated_;
+  const bool is_simple =
+      end_observers_.size() == 1 && start_observers_.empty() && modelled_clock_ == nullptr;
   sole_end_observer_ = is_simple ? end_observers_[0] : nullptr;
   if (wants(Observer::kStarts | Observer::kEnds)) pacer_.time_every_run();
   if (wants(Observer::kMessages | Observer::kCounts)) {
@@ -109,13 +143,13 @@ void Scheduler::observe(Observer& observer, unsigned events) {
   for (Observer* observer : start_observers_) observer->began(context_);
   timing_ = true;
   sent_before_ = outbox_.traffic().sent;
-  started_ = simulated_ ? pe_.transport.now().count() : read_ticks();
+  started_ = modelled_clock_ != nullptr ? modelled_clock_->count() : read_ticks();
 }
 
 [[gnu::noinline]] void Scheduler::end_timing() {
   timing_ = false;
-  if (simulated_) pe_.transport.spend(kModelledMethod);
-  const Ticks now = simulated_ ? pe_.transport.now().count() : read_ticks();
+  const Ticks now =
+      modelled_clock_ != nullptr ? (*modelled_clock_ += kModelledMethod).count() : read_ticks();
   const Ticks time = std::max<Ticks>(now - started_, 0);
   const HandlerId method = context_.method->id;
   Ticks own_time = time;

@@ -20,6 +20,7 @@ struct StrategyFigures {
   std::uint64_t bundles = 0;  ///< Transmissions.
   std::uint64_t bundle_bytes = 0;
   std::uint64_t bundle_room = 0;  ///< What they could have held, or 0 if they have no set size.
+  std::uint64_t notes = 0;        ///< Messages that only close or count rounds.
 };
 
 /// One PE's part in one balancing.

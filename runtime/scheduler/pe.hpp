@@ -70,6 +70,8 @@ class Service {
   virtual void report(std::vector<std::string>& /*lines*/) {}
   /// Everything is idle, yet messages are unaccounted for: let go of any that are held back.
   virtual void drain() {}
+  /// A checkpoint waits for quiet: send whatever news has been put off because nobody asked.
+  virtual void settle() {}
   /// A checkpoint is about to be written: throw if something is open here that it cannot hold.
   virtual void expect_saveable() {}
   /// The PE is ending: destroy users' objects while the other services still stand.
@@ -161,7 +163,7 @@ inline const Process* present_process() {
 
 inline void set_current_pe(Pe* pe) {
   current_pe = pe;
-  current_sender = pe == nullptr ? nullptr : &pe->outbox;
+  current_sender = pe == nullptr ? &no_sender : &pe->outbox;
   current_pe_serial = pe == nullptr ? 0 : pe->serial;
 }
 

@@ -48,13 +48,13 @@ Scheduler::Scheduler(Pe& pe)
       queue_(pe.queue),
       intake_(pe.port, pe.transport),
       handlers_(all_handlers()),
-      simulated_(pe.process.simulated),
+      modelled_clock_(pe.transport.modelled_clock()),
       shared_work_(pe.process.shared_work),
-      pacer_(handlers_.size(), ticks_per_nanosecond(), simulated_),
+      pacer_(handlers_.size(), ticks_per_nanosecond(), pe.process.simulated),
       direct_handlers_(queue_.chaos ? 0 : handlers_.size()),
 
       most_received_bytes_(std::min(kMostReceivedBytes, pe.process.settings.buffer_limit / 4)) {
-  if (simulated_) pacer_.time_every_run();
+  if (pe.process.simulated) pacer_.time_every_run();
 }
 
 void Scheduler::interrupt() {
@@ -286,7 +286,7 @@ void Scheduler::cancel(Alarm& alarm) {
 }
 
 void Scheduler::requeue(Activity& activity) {
-  const Message front{.handler = handler_of<Raw<&resume_requeued>>.id,
+  const Message front{.handler = handler_of<Unlisted<&resume_requeued>>.id,
                       .target = reinterpret_cast<std::uintptr_t>(&activity),
                       .priority = activity.priority()};
   outbox_.send(pe_.rank, front);

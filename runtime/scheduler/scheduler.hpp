@@ -75,9 +75,13 @@ class Scheduler final : public Worker {
   Duration rest() override;
   Tick tick() override;
 
-  /// Runs a message's handler now: its method, if it is for a resident. For a message that came
-  /// inside another, and so has been counted.
-  void dispatch(const Message& message);
+  /// These two are for messages that came inside another. The first treats one as any arrival.
+  void accept_inner(const Message& message);
+  /// Runs the methods of the leading `records` for as long as each is for a resident, has no
+  /// priority, and nothing more urgent turns up. Returns how many ran, and leaves the rest.
+  std::uint64_t run_inner(Bytes& records);
+  /// Whether a handler that runs many messages should leave the rest to `continue_later`.
+  bool preempted() const { return queue_.preempted.load(std::memory_order_relaxed); }
 
   /// Runs `method` on one object, with the body and in the scope of `message`.
   void invoke(Actor& actor, const Handler& method, const Message& message);
@@ -158,7 +162,9 @@ class Scheduler final : public Worker {
     for (Observer* each : end_observers_) each->helped(context_, time);
   }
   /// The rate of the times that observers are given.
-  double ticks_per_nanosecond() const { return simulated_ ? 1 : detail::ticks_per_nanosecond(); }
+  double ticks_per_nanosecond() const {
+    return modelled_clock_ != nullptr ? 1 : detail::ticks_per_nanosecond();
+  }
 
   /// Gives the error to the running code's scope, or else ends the job. It names this PE and
   /// whatever was running.
@@ -194,7 +200,6 @@ class Scheduler final : public Worker {
   bool run_seeds();
   void run_sequel();
   bool ring_alarms();
-  bool preempted() const { return queue_.preempted.load(std::memory_order_relaxed); }
   void interrupt();
 
   // One message, in dispatch.hpp and dispatch.cpp.
@@ -238,7 +243,7 @@ class Scheduler final : public Worker {
   RunQueue& queue_;
   Intake intake_;
   const std::span<const Handler* const> handlers_;
-  const bool simulated_;
+  Duration* const modelled_clock_;  ///< Null unless the job is simulated.
   SharedWork* const shared_work_;
   Pacer pacer_;
 

@@ -13,6 +13,10 @@ namespace {
 
 constinit MovePoints none_passed{.need_look = true};
 
+[[noreturn, gnu::noinline]] void reject_foreign_coroutine() {
+  throw Error("only an amulet::Task can wait for the runtime");
+}
+
 }  // namespace
 
 void resume_next(std::coroutine_handle<> frame) noexcept {
@@ -136,7 +140,7 @@ void ActivityList::abandon() {
 
 Activity& suspend(std::coroutine_handle<> frame, const Waitable& reason) {
   Activity* activity = this_pe().scheduler.running();
-  if (activity == nullptr) throw Error("only an amulet::Task can wait for the runtime");
+  if (activity == nullptr) reject_foreign_coroutine();
   activity->resume_point_ = frame;
   activity->waiting_on_ = &reason;
   return *activity;

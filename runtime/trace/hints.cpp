@@ -136,6 +136,7 @@ std::optional<Hint> streaming_hint(const Summary& summary) {
 std::optional<Hint> pipeline_hint(const Summary& summary) {
   const auto down = std::ranges::find(summary.methods, "broadcast_down", &MethodSummary::name);
   if (down == summary.methods.end() || summary.num_pes() < 8) return std::nullopt;
+  if (summary.relayed.bytes >= down->tally.sent.bytes) return std::nullopt;  // They have one.
   const Volume& sent = down->tally.sent;
   const double size = ratio_of(sent.bytes, sent.count);
   if (size < kLargeBroadcast || summary.facts.pes_per_process == summary.num_pes()) {

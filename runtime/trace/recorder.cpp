@@ -230,8 +230,9 @@ void Recorder::opened(int pe, HandlerId method, std::size_t body_bytes) {
 }
 
 void Recorder::sending(int pe, Message& message) {
-  if (message.control) return;
-  const bool direct = is_direct(pe_.scheduler.handler(message.handler));
+  const Handler& handler = pe_.scheduler.handler(message.handler);
+  if (message.control || handler.kind == HandlerKind::unlisted) return;
+  const bool direct = is_direct(handler);
   const std::uint64_t bytes = direct ? message.body.size() : message.size();
   // The runtime's own messages are copied down trees, and each copy is a message of its own.
   const bool again = message.mark != 0 && (direct || pe == pe_.rank);

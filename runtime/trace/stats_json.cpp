@@ -71,7 +71,7 @@ class StatsJson : JsonText {
     const auto& [name, used] = strategy;
     object("name", name, "kind", used.kind, "choice", used.choice, "messages", used.messages,
            "bytes", used.bytes, "hops", used.hops, "bundles", used.bundles, "bundle_bytes",
-           used.bundle_bytes, "bundle_room", used.bundle_room);
+           used.bundle_bytes, "bundle_room", used.bundle_room, "notes", used.notes);
   }
 
   void item(const PeSummary& pe) {

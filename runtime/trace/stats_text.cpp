@@ -102,11 +102,12 @@ class StatsText {
          "bundles", "a bundle", "full");
     for (const auto& [name, used] : summary_.strategies) {
       const double full = 100 * ratio_of(used.bundle_bytes, used.bundle_room);
-      line("{:>13} {:>10} {:>13} {:>11} {:>10} {:>5}  {}: {}{}{}", count_text(used.messages),
+      line("{:>13} {:>10} {:>13} {:>11} {:>10} {:>5}  {}: {}{}{}{}", count_text(used.messages),
            size_text(used.bytes), count_text(used.hops), count_text(used.bundles),
            size_text(ratio_of(used.bundle_bytes, used.bundles)),
            used.bundle_room == 0 ? "-" : fmt::format("{:.0f}%", full), name, used.kind,
-           used.choice.empty() ? "" : "; ", used.choice);
+           used.choice.empty() ? "" : "; ", used.choice,
+           used.notes == 0 ? "" : fmt::format("; {} notes for rounds", count_text(used.notes)));
     }
   }
 

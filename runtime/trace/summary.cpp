@@ -62,13 +62,14 @@ std::map<std::string, StrategyFigures> merge_strategies(std::span<const Recordin
     for (const auto& [name, part] : recording.strategies) {
       StrategyFigures& sum = strategies[name];
       if (sum.kind.empty()) sum.kind = part.kind;
-      if (sum.choice.empty()) sum.choice = part.choice;
+      if (part.choice.size() > sum.choice.size()) sum.choice = part.choice;  // The fullest reason.
       sum.messages += part.messages;
       sum.bytes += part.bytes;
       sum.hops += part.hops;
       sum.bundles += part.bundles;
       sum.bundle_bytes += part.bundle_bytes;
       sum.bundle_room += part.bundle_room;
+      sum.notes += part.notes;
     }
   }
   return strategies;

@@ -5,13 +5,11 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "amulet/runtime/scheduler/figures.hpp"
 #include "tests/comlib/support.hpp"
 
 namespace configuration_test {
 
 using amulet::Task;
-using amulet::detail::StrategyFigures;
 namespace comlib = amulet::comlib;
 using Flags = std::vector<std::string>;
 
@@ -25,11 +23,7 @@ struct Node : amulet::Branch<Node> {
   void talk_to_itself() const {
     my_array().via("last", comlib::Ring{})[my_index()].send<&Node::forces>(1);
   }
-  std::uint64_t bundles(const std::string& name) const { return figures(name).bundles; }
-
-  static const StrategyFigures& figures(const std::string& name) {
-    return amulet::detail::this_pe().service<amulet::detail::Figures>().strategies[name];
-  }
+  std::uint64_t bundles(const std::string& name) const { return test::figures_of(name).bundles; }
 
   int total = 0;
 };
@@ -43,6 +37,11 @@ std::string saved(const std::string& text) {
   return path;
 }
 
+/// Messages that go straight to their PE are counted only for a job's statistics.
+std::string with_statistics() {
+  return std::string("+stats-json=") + std::getenv("TEST_TMPDIR") + "/stats.json";
+}
+
 test::Setup on_16_pes(const Flags& flags) {
   test::Setup setup = test::simulated(16, 0);
   setup.flags.insert(setup.flags.end(), flags.begin(), flags.end());
@@ -54,7 +53,7 @@ std::uint64_t fan_out(const Flags& flags) {
   std::uint64_t bundles = 0;
   test::succeed(on_16_pes(flags), [&]() -> Task<> {
     co_await amulet::Group<Node>::create().via("x", comlib::Tree{3}).call<&Node::forces>(1);
-    bundles = Node::figures("x").bundles;
+    bundles = test::figures_of("x").bundles;
   });
   return bundles;
 }
@@ -65,6 +64,7 @@ TEST_CASE("the command line beats the file, which beats the code") {
   CHECK(fan_out({"+via", "x=tree"}) == 3);
   CHECK(fan_out({"+via", "x=node_tree"}) == 4);
   CHECK(fan_out({"+via", "x=direct"}) == 15);
+  CHECK(fan_out({"+via", "x=none"}) == 0);
   CHECK(fan_out({"+via", "x=hypercube"}) == 4);
   const std::string path =
       saved("\xEF\xBB\xBF# mine\r\n[strategy.x]\r\n\tkind = 'Tree'\r\ndegree = 5");
@@ -76,7 +76,7 @@ TEST_CASE("the command line beats the file, which beats the code") {
 TEST_CASE("a strategy attaches to a method that never asked for one") {
   const std::string path = saved("[strategy.f]\nkind = \"ring\"\nmethods = [\"Node::forces\"]\n");
   for (test::Setup setup : test::setups(3)) {
-    setup.flags.insert(setup.flags.end(), {"+config", path});
+    setup.flags.insert(setup.flags.end(), {"+config", path, with_statistics()});
     test::succeed(setup, []() -> Task<> {
       const auto nodes = amulet::Group<Node>::create();
       co_await nodes.ready();
@@ -86,10 +86,43 @@ TEST_CASE("a strategy attaches to a method that never asked for one") {
       nodes.broadcast<&Node::forces>(100);
       co_await amulet::quiescence();
       CHECK(co_await nodes[last].call<&Node::sum>() == 113);
-      CHECK(Node::figures("f").messages == (last == 0 ? 4 : 5));
-      CHECK(Node::figures("f").kind == "ring");
+      CHECK(test::figures_of("f").messages == (last == 0 ? 4 : 5));
+      CHECK(test::figures_of("f").kind == "ring");
     });
   }
+}
+
+TEST_CASE("the strategy named * carries all that has no other") {
+  for (test::Setup setup : test::setups(3)) {
+    setup.flags.insert(setup.flags.end(), {"+via", "*=ring", "+via", "*=streaming:period=1us",
+                                           "+via", "f=tree:methods=Node::sum", with_statistics()});
+    test::succeed(setup, []() -> Task<> {
+      const auto nodes = amulet::Group<Node>::create();
+      co_await nodes.ready();
+      for (int i = 0; i < 3; ++i) nodes[amulet::num_pes() - 1].send<&Node::forces>(1);
+      nodes.via("own", comlib::Direct{})[0].send<&Node::forces>(10);
+      co_await amulet::quiescence();
+      CHECK(test::figures_of("*").messages == 3);
+      CHECK(test::figures_of("*").kind == "streaming");
+      CHECK(test::figures_of("own").messages == 1);
+      CHECK(co_await nodes[0].call<&Node::sum>() == (amulet::num_pes() == 1 ? 13 : 10));
+      CHECK(test::figures_of("f").messages == 1);
+      CHECK(test::figures_of("*").messages == 3);
+    });
+  }
+}
+
+TEST_CASE("only the methods that a job attaches leave the plain path, and only during that job") {
+  if (test::under_mpirun()) return;
+  using amulet::detail::handler_of, amulet::detail::SendEntry;
+  const auto& attached = handler_of<SendEntry<Node, &Node::forces>>;
+  test::succeed(on_16_pes({"+via", "f=ring:methods=Node::forces"}), [&]() -> Task<> {
+    CHECK(attached.is_diverted() != 0);
+    CHECK(handler_of<SendEntry<Node, &Node::talk_to_itself>>.is_diverted() == 0);
+    CHECK((amulet::detail::this_pe().outbox.attention() & ~amulet::detail::Sender::kFlushing) == 0);
+    co_await amulet::Group<Node>::create()[1].call<&Node::forces>(1);
+  });
+  CHECK(attached.is_diverted() == 0);
 }
 
 TEST_CASE("an all-to-all sends one bundle on each of its router's links") {

@@ -262,6 +262,54 @@ TEST_CASE("groups, node groups and callbacks travel by strategies too") {
   });
 }
 
+/// Packing it sends another message by the same strategy, and then throws if it is sour.
+struct Nested;
+
+struct Taster : amulet::Element<Taster> {
+  void pup(auto& p) { p | total; }
+  void add(int value) { total += value; }
+  void taste(const Nested& nested);
+  void serve(const Array<Taster>& routed) const;
+  int sum() const { return total; }
+
+  int total = 0;
+};
+
+struct Nested {
+  void pup(auto& p) {
+    p | sour;
+    if (!std::is_same_v<decltype(p), amulet::detail::Packer&>) return;
+    also.template send<&Taster::add>(100);
+    if (sour) throw amulet::Error("sour");
+  }
+
+  amulet::Proxy<Taster> also;
+  bool sour = false;
+};
+
+void Taster::taste(const Nested& /*nested*/) { total += 10; }
+
+void Taster::serve(const Array<Taster>& routed) const {
+  for (int i = 0; i < routed.shape(); ++i) {
+    CHECK_THROWS_AS(routed[i].send<&Taster::taste>(Nested{routed[i], true}), amulet::Error);
+    routed[i].send<&Taster::add>(1);
+    routed[i].send<&Taster::taste>(Nested{routed[i]});
+  }
+  routed.end_round();
+}
+
+TEST_CASE("a pup that sends, or throws, leaves the bundle that it is packed into sound") {
+  test::under_every_strategy([]() -> Task<> {
+    constexpr int kCount = 5;
+    const auto tasters = Array<Taster>::create(kCount);
+    amulet::Promise<> done;
+    tasters.broadcast<&Taster::serve>(
+        tasters.via("x", comlib::EachToMany{.on_finish = done.callback()}));
+    co_await done.future();
+    CHECK(co_await tasters.gather<&Taster::sum>() == std::vector(kCount, kCount * 211));
+  });
+}
+
 struct Flood : amulet::Branch<Flood> {
   Task<> pour(amulet::Group<Flood> routed, int count) {
     const std::vector<char> drop(1000);

@@ -4,14 +4,44 @@
 #include <string>
 #include <vector>
 
+#include "amulet/runtime/scheduler/figures.hpp"
 #include "apps/custom_strategy/two_level.hpp"
 #include "tests/support/jobs.hpp"
 
 namespace test {
 
+/// A user's kind that runs built-in ones under it: rounds by a mesh, and the rest by `auto`.
+struct Delegating {
+  struct Chief final : amulet::comlib::Strategy {
+    using Link = amulet::comlib::Link;
+
+    explicit Chief(Link& link)
+        : mesh(link.branch([](Link& own) {
+            return amulet::comlib::EachToMany{.router = amulet::comlib::Router::mesh2d}.make(own);
+          })),
+          chooser(link.branch(&amulet::comlib::Auto::make)) {}
+
+    void submit(Link& link, const amulet::comlib::Parcel& parcel) override {
+      Link& under = parcel.in_round() && link.pe() % 2 == 0 ? mesh : chooser;
+      under.strategy().submit(under, parcel);
+    }
+    void close_round(Link& /*link*/, const amulet::comlib::RoundSummary& summary) override {
+      for (Link* under : {&mesh, &chooser}) under->strategy().close_round(*under, summary);
+    }
+
+    Link& mesh;
+    Link& chooser;
+  };
+
+  static std::unique_ptr<amulet::comlib::Strategy> make(amulet::comlib::Link& link) {
+    return std::make_unique<Chief>(link);
+  }
+};
+
 /// Every kind and router as +via spells them, with sizes small enough to reach every path.
 inline std::vector<std::string> every_strategy() {
-  std::vector<std::string> all{"direct",
+  std::vector<std::string> all{"none",
+                               "direct",
                                "ring",
                                "multi_ring:rings=3",
                                "tree:degree=2",
@@ -22,6 +52,7 @@ inline std::vector<std::string> every_strategy() {
                                "pipeline:shape=hypercube,fragment=64",
                                "auto",
                                "two_level:team=3",
+                               "delegating",
                                "streaming:period=3600s,router=mesh2d",
                                "each_to_many:bytes=100,period=2us,router=mesh3d"};
   for (const std::string& router : amulet::comlib::router_names()) {
@@ -34,6 +65,7 @@ inline std::vector<std::string> every_strategy() {
 /// `setup`, with the strategy named "x" replaced.
 inline Setup with_strategy(Setup setup, const std::string& strategy) {
   amulet::comlib::define_strategy<TwoLevel>("two_level");
+  amulet::comlib::define_strategy<Delegating>("delegating");
   setup.flags.insert(setup.flags.end(), {"+via", "x=" + strategy});
   return setup;
 }
@@ -62,6 +94,11 @@ inline void under_every_strategy(const Program& program) {
     }
     for (const Setup& job : jobs) succeed(with_strategy(job, strategy), program);
   }
+}
+
+/// This PE's.
+inline const amulet::detail::StrategyFigures& figures_of(const std::string& name) {
+  return amulet::detail::this_pe().service<amulet::detail::Figures>().strategies[name];
 }
 
 inline bool contains(const std::string& text, const std::string& part) {

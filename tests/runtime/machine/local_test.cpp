@@ -20,8 +20,9 @@ TEST_CASE("buffers on either side of each size class are aligned and do not over
   for (std::size_t base = 16; base <= (1U << 18); base *= 2) {
     std::vector<SharedBytes> held;
     for (const std::size_t edge : {4 * base, 5 * base, 6 * base, 7 * base}) {
-      for (const std::size_t size : {edge - 1, edge, edge + 1})
+      for (const std::size_t size : {edge - 1, edge, edge + 1}) {
         held.push_back(patterned(size, size));
+      }
     }
     for (const SharedBytes& bytes : held) {
       CHECK(aligned(bytes.data(), 64));
@@ -261,7 +262,7 @@ TEST_CASE("PEs are bound only where no other job can be in the way") {
   const CpuPlacement on_cores = place(Masks{all, all}, 1, 4, "");
   CHECK(on_cores.cpus == Masks{0x300, 0xc00, 0x3000, 0xc000});
   CHECK(on_cores.numa_nodes == std::vector{1, 1, 1, 1});
-  CHECK(!on_cores.crowded);
+  CHECK(!on_cores.crowded());
 
   const CpuPlacement on_cpus = place(Masks{0x3c0}, 0, 4, "");
   CHECK(on_cpus.cpus == Masks{0x40, 0x80, 0x100, 0x200});
@@ -278,7 +279,7 @@ TEST_CASE("PEs are bound only where no other job can be in the way") {
 
   const CpuPlacement crowd = place(Masks{3, 3}, 0, 2, "");
   CHECK(crowd.cpus == Masks(2));
-  CHECK(crowd.crowded);
+  CHECK(crowd.crowded());
 }
 
 TEST_CASE("a pemap binds each PE for the run, and a bad one is named") {
