@@ -1,4 +1,5 @@
-load("//bazel:rules.bzl", "amulet_binary", "joined_sources")
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//bazel:rules.bzl", "COPTS", "amulet_binary", "joined_sources")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -22,16 +23,32 @@ amulet_binary(
     srcs = WITH_THREAD_BENCH + ["thread_bench.cpp"],
     copts = ["-fopenmp"],
     linkopts = [
-        "-fopenmp",
+        "-l:libomp.so.5",  # Any LLVM's will do, and a machine can have only one.
         "-lfmt",
         "-ltbb",
     ],
 )
 
+# A test runs this one on the simulator too.
+cc_library(
+    name = "exchange",
+    srcs = ["exchange_workload.cpp"],
+    hdrs = [
+        "exchange_pattern.hpp",
+        "workload.hpp",
+    ],
+    copts = COPTS,
+    linkstatic = True,
+    deps = ["//:amulet"],
+)
+
 amulet_binary(
     name = "bench",
-    srcs = BENCH_SRCS + WITH_THREAD_BENCH + ["workload.hpp"],
-    deps = BENCH_SOURCES + ["//:amulet"],
+    srcs = BENCH_SRCS + WITH_THREAD_BENCH,
+    deps = BENCH_SOURCES + [
+        ":exchange",
+        "//:amulet",
+    ],
 )
 
 amulet_binary(
@@ -42,7 +59,10 @@ amulet_binary(
 
 amulet_binary(
     name = "mpi_bench",
-    srcs = ["mpi_bench.cpp"],
+    srcs = [
+        "exchange_pattern.hpp",
+        "mpi_bench.cpp",
+    ],
     linkopts = ["-lfmt"],
     deps = ["@mpi"],
 )

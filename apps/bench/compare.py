@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import random
 import re
 import statistics
 import subprocess
@@ -11,9 +10,9 @@ import tempfile
 from pathlib import Path
 
 from rows import COSTS, OWN_WORKLOADS, ROWS, SCALE, SCALE_PES, Row
+from runs import BUILT, OVER_TCP, figure, in_turns, judged, times_as_fast
+from strategies import NETWORKS, print_strategies
 
-# Resolved once, since a `bazel test` meanwhile points the link at a build that checks invariants.
-BUILT = (Path(__file__).resolve().parents[2] / "bazel-bin/apps").resolve()
 # Other ways to write a workload in Charm++.
 IDIOMS = {"tram": "Charm++ TRAM", "zerocopy": "Charm++ zero-copy", "lifo": "Charm++ LIFO"}
 THREAD_RIVALS = {"openmp": "OpenMP", "tbb": "oneTBB", "condition": "A condition variable"}
@@ -22,13 +21,6 @@ NAMES = {"charm": "Charm++", "ygm": "YGM", "mpi": "MPI", "baseline": "Baseline",
          **IDIOMS, **THREAD_RIVALS}
 # The options of the apps that are workloads, in the order of a row's numbers.
 APPS = {"heat": ("size", "tiles", "steps"), "nbody": ("particles", "steps")}
-EVERY_JOB = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,vader",
-}
-OVER_TCP = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
 # `costs` runs with each number of messages, so that starting and ending cancel in the difference.
 MESSAGE_COUNTS = (20_480, 61_440)
 
@@ -68,38 +60,14 @@ def command_of(program: str, row: Row, peers: argparse.Namespace) -> list[str] |
     return ["mpirun", "-n", str(pes), *crowding, *command]
 
 
-def measure(command: list[str], row: Row) -> float:
-    """The first figure that it reports, in nanoseconds."""
-    env = {**os.environ, **EVERY_JOB, **(OVER_TCP if row.mode == "tcp" else {})}
-    result = subprocess.run(command, env=env, text=True, capture_output=True, timeout=600)
-    figure = re.search(r"^RESULT \S+ (\S+)|^seconds (\S+)", result.stdout, re.MULTILINE)
-    if result.returncode != 0 or figure is None:
-        sys.exit(f"bench: {' '.join(command)} failed:\n{result.stdout}{result.stderr}")
-    return float(figure[1]) if figure[1] else float(figure[2]) * 1e9
-
-
 def alternate(row: Row, peers: argparse.Namespace) -> dict[str, list[float]]:
-    programs = ["amulet", "baseline", *row.rivals]
-    commands = {program: command_of(program, row, peers) for program in programs}
-    times: dict[str, list[float]] = {}
-    for _ in range(peers.runs):
-        # A run finds the pages that the last one freed, so none may always follow the same rival.
-        for program in random.sample(programs, len(programs)):
-            if (command := commands[program]) is not None:
-                times.setdefault(program, []).append(measure(command, row))
-    return {program: times[program] for program in programs if program in times}
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    commands = {program: command for program in ["amulet", "baseline", *row.rivals]
+                if (command := command_of(program, row, peers)) is not None}
+    return in_turns(commands, OVER_TCP if row.mode == "tcp" else {}, peers.runs)
 
 
 def spread(values: list[float]) -> str:
     return f"{figure(statistics.median(values))} ({figure(min(values))}–{figure(max(values))})"
-
-
-def judged(ratio: float, target: float) -> str:
-    return f"{target:.2g}x" + (", missed" if ratio < target else "")
 
 
 def compare(row: Row, peers: argparse.Namespace) -> None:
@@ -109,7 +77,7 @@ def compare(row: Row, peers: argparse.Namespace) -> None:
     if not times:
         print(f"{start} | | | |", flush=True)
     for rival, theirs in times.items():
-        ratio = statistics.median(their / our for their, our in zip(theirs, ours))
+        ratio = times_as_fast(ours, theirs)
         target = 1 if rival == "baseline" else row.rivals[rival]
         verdict = "" if target is None else judged(ratio, target)
         print(f"{start} {NAMES[rival]} | {spread(theirs)} | {ratio:.3g}x | {verdict} |", flush=True)
@@ -216,7 +184,8 @@ def main() -> None:
         parser.add_argument(option, type=program_path, metavar="PROGRAM", help=meaning)
     peers = parser.parse_args()
     modes = {row.mode for row in ROWS}
-    workloads = {row.workload.split()[0] for row in ROWS} | {"metg", "costs", "scale"}
+    tables = {"costs", "scale", "strategies", *NETWORKS}
+    workloads = {row.workload.split()[0] for row in ROWS} | {"metg"} | tables
     only = set(peers.only)
     if peers.runs < 1:
         parser.error("--runs must be 1 or more")
@@ -227,7 +196,7 @@ def main() -> None:
         parser.error(f"{peers.baseline} lists no workloads, so it is not a build of bench")
     with_costs = "costs" in only or not only  # It has no mode, so a mode alone leaves it out.
     modes = modes & only or modes
-    workloads = (workloads & only or workloads) - {"costs", "scale"}
+    workloads = (workloads & only or workloads) - tables
 
     if workloads:
         print("| Workload | Mode | Amulet, ns | Rival | Rival, ns | Times as fast | Target |")
@@ -244,6 +213,9 @@ def main() -> None:
     if "scale" in only or not only:
         print()
         scale()
+    if only & {"strategies", *NETWORKS} or not only:
+        print()
+        print_strategies([name for name in NETWORKS if name in only] or list(NETWORKS), peers.runs)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,8 @@ constexpr std::array kWorkloads{
     Workload{"costs",
              "plain|sparse|priority|priorities|call|streaming|each_to_many|scoped MESSAGES",
              bench::costs},
+    Workload{"exchange", "alltoall|broadcast|random plain|via|awaited SIZE ROUNDS",
+             bench::exchange},
     Workload{"migrate", "ELEMENTS MOVES bytes", bench::migrate},
     Workload{"create", "ELEMENTS", bench::create},
     Workload{"fib", "N", bench::fib},

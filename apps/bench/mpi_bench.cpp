@@ -1,12 +1,16 @@
-// mpi_bench WORKLOAD NUMBER...: what plain MPI takes, on two processes, for the workloads it has.
+// mpi_bench WORKLOAD NUMBER...: what plain MPI takes for the workloads that it has.
 #include <fmt/core.h>
 #include <mpi.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstdlib>
+#include <numeric>
 #include <string_view>
 #include <vector>
+
+#include "apps/bench/exchange_pattern.hpp"
 
 namespace {
 
@@ -83,6 +87,58 @@ double allreduce(std::int64_t rounds) {
   });
 }
 
+/// One round of `exchange random`: packed by hand, with the counts sent first. Returns the sum of
+/// what came.
+std::int64_t scatter(int count, bench::RandomDestinations& destinations,
+                     std::vector<std::vector<std::int64_t>>& outgoing) {
+  const auto pes = static_cast<int>(outgoing.size());
+  for (; count > 0; --count) outgoing[destinations.next(pes)].push_back(1);
+  std::vector<std::int64_t> out;
+  std::vector<int> sent, sent_from, got(pes), got_from(pes);
+  for (std::vector<std::int64_t>& values : outgoing) {
+    sent.push_back(static_cast<int>(values.size()));
+    sent_from.push_back(static_cast<int>(out.size()));
+    out.insert(out.end(), values.begin(), values.end());
+    values.clear();
+  }
+  MPI_Alltoall(sent.data(), 1, MPI_INT, got.data(), 1, MPI_INT, MPI_COMM_WORLD);
+  std::exclusive_scan(got.begin(), got.end(), got_from.begin(), 0);
+  std::vector<std::int64_t> in(got_from.back() + got.back());
+  MPI_Alltoallv(out.data(), sent.data(), sent_from.data(), MPI_INT64_T, in.data(), got.data(),
+                got_from.data(), MPI_INT64_T, MPI_COMM_WORLD);
+  return std::reduce(in.begin(), in.end());
+}
+
+/// A broadcast or a scatter ends in a barrier, as Amulet's waits until all have it.
+double exchange(bench::Pattern pattern, int size, int rounds, int pes) {
+  using bench::Pattern;
+  std::vector<char> out(static_cast<std::size_t>(size) * (pattern == Pattern::alltoall ? pes : 1));
+  std::vector<char> in(out);
+  bench::RandomDestinations destinations(rank);
+  std::vector<std::vector<std::int64_t>> outgoing(pes);
+  std::int64_t received = 0;
+  const auto run = [&](int count) {
+    for (; count > 0; --count) {
+      if (pattern == Pattern::alltoall) {
+        MPI_Alltoall(out.data(), size, MPI_BYTE, in.data(), size, MPI_BYTE, MPI_COMM_WORLD);
+        if (count > 1) continue;
+      } else if (pattern == Pattern::broadcast) {
+        MPI_Bcast(out.data(), size, MPI_BYTE, 0, MPI_COMM_WORLD);
+      } else {
+        received += scatter(size, destinations, outgoing);
+      }
+      MPI_Barrier(MPI_COMM_WORLD);
+    }
+  };
+  run(bench::kWarmUpRounds);
+  const double each = nanoseconds_each(rounds, [&] { run(rounds); });
+  MPI_Allreduce(MPI_IN_PLACE, &received, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
+  if (pattern == Pattern::random && received != total_received(pattern, size, rounds, pes)) {
+    MPI_Abort(MPI_COMM_WORLD, 1);
+  }
+  return each;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -90,24 +146,32 @@ int main(int argc, char** argv) {
   int size = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
-  const bool usable = argc == 4 && size == 2 && std::atoi(argv[2]) > 0 && std::atoi(argv[3]) > 0;
+  constexpr std::array<std::string_view, 3> kPatterns{"alltoall", "broadcast", "random"};
+  const auto* pattern = std::ranges::find(kPatterns, argc == 5 ? argv[2] : "");
+  const bool has_pattern = pattern != kPatterns.end();
+  const bool usable = (has_pattern || (argc == 4 && size == 2)) && std::atoi(argv[argc - 2]) > 0 &&
+                      std::atoi(argv[argc - 1]) > 0;
   const std::string_view workload = usable ? argv[1] : "";
   const auto report = [&](double value, std::string_view unit) {
     if (rank == 0) fmt::print("RESULT {} {:.1f} {}\n", workload, value, unit);
   };
   int code = 0;
-  if (workload == "pingpong") {
+  if (workload == "exchange" && has_pattern) {
+    const auto chosen = static_cast<bench::Pattern>(pattern - kPatterns.begin());
+    report(exchange(chosen, std::atoi(argv[3]), std::atoi(argv[4]), size), "ns/round");
+  } else if (workload == "pingpong" && !has_pattern) {
     report(pingpong(std::atoi(argv[2]), std::atoi(argv[3])), "ns/one-way");
-  } else if (workload == "flood") {
+  } else if (workload == "flood" && !has_pattern) {
     report(flood(std::atoi(argv[2]), std::atoi(argv[3])), "ns/message/PE");
   } else if (workload == "allreduce" && std::atoi(argv[2]) == 2) {
     report(allreduce(std::atoi(argv[3])), "ns/round");
   } else {
     code = 2;
     if (rank == 0) {
-      fmt::print(stderr,
-                 "mpi_bench needs two processes, and one of: pingpong BYTES TRIPS, "
-                 "flood ELEMENTS MESSAGES, allreduce 2 ROUNDS\n");
+      fmt::print(
+          stderr,
+          "mpi_bench takes: exchange alltoall|broadcast|random SIZE ROUNDS; or on two "
+          "processes, pingpong BYTES TRIPS, flood ELEMENTS MESSAGES or allreduce 2 ROUNDS\n");
     }
   }
   MPI_Finalize();

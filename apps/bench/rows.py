@@ -86,11 +86,13 @@ COSTS: dict[str, int | None] = {
     "call": 500,
     "hits": 60,
     "points": None,
-    "streaming": None,
-    "each_to_many": None,
+    "plain +via x=streaming:methods=hits": 180,
+    "plain +via *=auto": None,
+    "streaming": 300,
+    "each_to_many": 350,
     "plain +p4 +simulate 1": None,
-    "streaming +p4 +simulate 1": None,
-    "each_to_many +p4 +simulate 1": None,
+    "streaming +p4 +simulate 1": 400,
+    "each_to_many +p4 +simulate 1": 450,
 }
 
 # The most modelled microseconds that each operation of `scale_bench` should take on the most PEs.

@@ -26,6 +26,8 @@ enum class SendKind : std::uint8_t {
   each_to_many,
   scoped
 };
+/// Whether messages have a strategy, and whether an all-to-all then awaits `round_done` too.
+enum class Carriage : std::uint8_t { plain, via, awaited };
 enum class Matching : std::uint8_t { untagged, tagged };
 /// What the other PEs do during a loop. With `plain` they are busy, and the loop is not shared.
 enum class Company : std::uint8_t { idle, busy, plain };
@@ -36,6 +38,7 @@ amulet::Task<> flood(Numbers numbers);
 amulet::Task<> stencil(Numbers numbers);
 amulet::Task<> halo(Numbers numbers);
 amulet::Task<> costs(Numbers numbers);
+amulet::Task<> exchange(Numbers numbers);
 amulet::Task<> allreduce(Numbers numbers);
 amulet::Task<> agree(Numbers numbers);
 amulet::Task<> broadcast(Numbers numbers);
