@@ -53,14 +53,14 @@ std::vector<Pattern> patterns() {
        Traffic::broadcast,
        64,
        INT_MAX,
-       {"direct", "ring", "multi_ring:rings=8", "tree", "tree:degree=16", "node_tree", "hypercube",
-        "auto"}},
+       {"none", "direct", "ring", "multi_ring:rings=8", "tree", "tree:degree=16", "node_tree",
+        "hypercube", "auto"}},
       {"large_broadcast",
        "Broadcast of 16 MB",
        Traffic::broadcast,
        std::size_t{16} << 20,
        INT_MAX,
-       {"direct", "tree:degree=2", "hypercube", "pipeline", "pipeline:shape=ring", "auto"}},
+       {"none", "direct", "tree:degree=2", "hypercube", "pipeline", "pipeline:shape=ring", "auto"}},
       {"small_all_to_all", "All-to-all of 8 bytes a pair", Traffic::all_to_all, 8, INT_MAX, routed},
       {"large_all_to_all", "All-to-all of 16 KB a pair", Traffic::all_to_all, 16 << 10, 64, routed},
       {"scatter",
@@ -212,7 +212,8 @@ int main(int argc, char** argv) try {
     }
   }
   if (sizes.empty()) sizes = {64, 512, 4096};
-  fmt::print("Simulated microseconds / messages / buffers of the busiest PE\n\n");
+  fmt::print(
+      "Simulated microseconds / the strategy's messages / its buffers, on the busiest PE\n\n");
   for (Pattern pattern : chosen.empty() ? all : chosen) {
     std::erase_if(pattern.strategies,
                   [&](const std::string& row) { return !rows.empty() && !rows.contains(row); });

@@ -35,10 +35,10 @@ class Candidates {
     return candidate == 0 ? nullptr : branches_[candidate]->carrier->bundles();
   }
 
-  /// Asks `chooser` for the next block of `traffic`.
-  Chooser::Block next(Chooser& chooser, const Traffic& traffic) const {
+  /// Asks `chooser` for the next block of `traffic`. `measure` is as for Conditions.
+  Chooser::Block next(Chooser& chooser, const Traffic& traffic, bool measure = true) const {
     const QuietFloats quiet;
-    const Conditions conditions(link_);
+    const Conditions conditions(link_, measure);
     std::vector<double> modelled;
     modelled.reserve(size());
     for (const Model& model : models_) {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "amulet/comlib/internal/instance.hpp"
+#include "amulet/comlib/internal/probe.hpp"
 #include "amulet/runtime/control/pe_tree.hpp"
 #include "amulet/runtime/machine/machine.hpp"
 
@@ -85,14 +86,17 @@ bool is_all_shared_memory(const Pe& pe) {
          pe.transport.shares_memory_with(pe.num_pes - 1);
 }
 
-Conditions::Conditions(comlib::Link& link) : topology(link.topology()) {
-  const Pe& pe = channel_of(link).instance.pe;
+Conditions::Conditions(comlib::Link& link, bool measure) : topology(link.topology()) {
+  Pe& pe = channel_of(link).instance.pe;
   pes_per_cpu = pe.transport.pes_per_cpu();
   constexpr Costs kAssumed{seconds_in(kUsual.overhead), seconds_in(kUsual.latency),
                            1 / kUsual.bytes_per_second};
-  far = is_all_shared_memory(pe) ? kRings : link.costs().value_or(kAssumed);
+  far = kRings;
+  if (!is_all_shared_memory(pe)) {
+    far = (measure ? link.costs() : pe.service<Probe>().known()).value_or(kAssumed);
+  }
   // An echo from a PE that shares its CPU mostly waits for its turn, which counts as work here.
-  if (pes_per_cpu > 1) far.latency = std::min(far.latency, pes_per_cpu * far.overhead);
+  if (pes_per_cpu > 1) far.latency = std::min(far.latency, far.overhead);
   cpu_per_byte = std::min(far.per_byte, kMostCpuPerByte);
   near = far;
   if (topology.num_hosts() == 1) return;

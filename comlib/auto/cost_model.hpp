@@ -13,8 +13,8 @@ namespace amulet::detail {
 
 /// The machine, as one PE sees it.
 struct Conditions {
-  /// It starts measurements, and until they are back assumes a fast network.
-  explicit Conditions(comlib::Link& link);
+  /// With `measure` it starts measurements. Until any are back, it assumes a fast network.
+  Conditions(comlib::Link& link, bool measure);
 
   const Topology& topology;
   double pes_per_cpu;
@@ -37,6 +37,9 @@ double pipeline_time(const Conditions& conditions, const MulticastShape& shape, 
 
 /// What a PE sends in a round or in a burst.
 struct Scatter {
+  /// Large messages gain nothing from being combined, on any network.
+  bool depends_on_network() const { return load.bytes <= (32 << 10) * load.messages; }
+
   Load load;
   double pes = 0;   ///< How many others it is for.
   double runs = 0;  ///< Stretches of messages to one PE.

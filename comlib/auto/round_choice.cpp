@@ -76,7 +76,8 @@ void RoundChoice::steer(std::uint64_t round, const Load& load) {
            .try_emplace({magnitude(each.messages), magnitude(each.bytes)}, candidates_.size(), 0)
            .first->second;
   const double pes = std::min<double>(each.messages, instance_.pe.num_pes - 1);
-  const Chooser::Block block = candidates_.next(*planner_, {each, pes, pes});
+  const Scatter traffic{each, pes, pes};
+  const Chooser::Block block = candidates_.next(*planner_, traffic, traffic.depends_on_network());
   candidates_.explain(*planner_, [&] {
     return fmt::format("rounds in which a PE sends {:.0f} messages and {:.0f} bytes", each.messages,
                        each.bytes);

@@ -10,7 +10,7 @@
 namespace amulet::detail {
 
 /// Other traffic can only slow an echo, so the best times count, and it measures again each time
-/// that the number of questions has grown fourfold.
+/// that the number of questions has grown fourfold, if that takes little of the time.
 class Probe final : public Service {
  public:
   explicit Probe(Pe& pe) : pe_(pe) {}
@@ -27,6 +27,8 @@ class Probe final : public Service {
   std::uint64_t questions_ = 0;
   std::uint64_t next_series_ = 1;
   int calls_left_ = 0;
+  Duration series_began_{};
+  Duration rest_until_{};
   Duration called_at_{};
   Duration best_send_ = Duration::max();
   Duration best_small_ = Duration::max();

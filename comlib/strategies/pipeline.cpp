@@ -48,10 +48,10 @@ class PipelineStrategy final : public detail::Carrier {
     const auto send = [&](const Parcel& part) {
       link.transmit(part.first_destination(), part, head);
     };
-    const auto between_processes = [&](int cut) {
+    const auto between_processes = [&](int cut, int end) {
       const Topology& topology = link.topology();
       const auto starts_process = [&](int position) {
-        return position > 0 && position < rest.count() &&
+        return position > 0 && position < end &&
                topology.process_of(pes_of(rest).at(position)) !=
                    topology.process_of(pes_of(rest).at(position - 1));
       };
@@ -59,7 +59,7 @@ class PipelineStrategy final : public detail::Carrier {
         if (starts_process(cut - distance)) return cut - distance;
         if (starts_process(cut + distance)) return cut + distance;
       }
-      return cut;
+      return topology.process_of(pes_of(rest).at(cut)) == topology.process_of(link.pe()) ? cut : 0;
     };
     if (shape_ == Pipeline::Shape::hypercube) {
       return detail::in_subcubes(rest, send, between_processes);

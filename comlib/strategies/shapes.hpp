@@ -10,17 +10,17 @@
 namespace amulet::detail {
 
 /// Leaves a cut where it is.
-inline constexpr auto kAnyCut = [](int position) { return position; };
+inline constexpr auto kAnyCut = [](int position, int /*end*/) { return position; };
 
 /// Calls `visit` with up to `parts` even slices, the larger first. Each goes to its first PE.
-/// `move_cut` may move the position at which one starts.
+/// `move_cut` may move the position at which one starts, to anywhere before `end`.
 template <class MoveCut = decltype(kAnyCut)>
 void in_even_slices(const comlib::Parcel& parcel, int parts, const auto& visit,
                     const MoveCut& move_cut = {}) {
   int from = 0;
   for (int left = std::min(parts, parcel.count()); left > 0; --left) {
     const int even = from + ((parcel.count() - from + left - 1) / left);
-    const int end = even == parcel.count() ? even : std::max(move_cut(even), from);
+    const int end = even == parcel.count() ? even : std::max(move_cut(even, parcel.count()), from);
     if (end != from) visit(parcel.slice(from, end - from));
     from = end;
   }
@@ -31,8 +31,7 @@ template <class MoveCut = decltype(kAnyCut)>
 void in_subcubes(const comlib::Parcel& parcel, const auto& visit, const MoveCut& move_cut = {}) {
   for (int left = parcel.count(); left > 0;) {
     const int corner = static_cast<int>(std::bit_floor(static_cast<unsigned>(left))) - 1;
-    const int moved = corner == 0 ? 0 : move_cut(corner);
-    const int from = moved < left ? moved : corner;
+    const int from = corner == 0 ? 0 : move_cut(corner, left);
     visit(parcel.slice(from, left - from));
     left = from;
   }

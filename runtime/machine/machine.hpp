@@ -54,7 +54,7 @@ struct NetworkModel {
   double copied_bytes_per_second = 27e9;
   /// The processor time of a transport that copies what it sends, as TCP does.
   double seconds_per_sent_byte = 0;
-  /// If not 0, all the PEs take turns on so many, a step at a time.
+  /// If not 0, all the PEs take turns on so many.
   int cpus = 0;
 };
 

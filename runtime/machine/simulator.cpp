@@ -22,6 +22,7 @@ namespace {
 constexpr Duration kNever = Duration::max();
 /// The least that a busy step costs, before jitter.
 constexpr Duration kStepCost{40};
+constexpr Duration kTimeSlice = std::chrono::milliseconds(3);
 constexpr int kNone = -1;
 
 Duration time_for(std::uint64_t bytes, double seconds_each) {
@@ -189,14 +190,7 @@ class Simulator final : public Machine {
 
   void step(Pe& pe, Worker& worker) {
     invariant(pe.state == Worker::State::busy, "a step is scheduled only for a busy PE");
-    if (cpus_free_at_.empty()) {
-      pe.state = worker.step();
-    } else {
-      pe.clock = std::max(pe.clock, cpus_free_at_.top());
-      pe.state = worker.step();
-      cpus_free_at_.pop();
-      cpus_free_at_.push(pe.clock);
-    }
+    pe.state = cpus_free_at_.empty() ? worker.step() : take_turn(pe, worker);
     if (pe.state == Worker::State::done) {
       --working_;
       return;
@@ -210,6 +204,17 @@ class Simulator final : public Machine {
     }
     pe.clock += jittered(kStepCost);
     schedule_step(pe);
+  }
+
+  /// The PE keeps a shared CPU until it is idle or its time slice is over.
+  Worker::State take_turn(Pe& pe, Worker& worker) {
+    pe.clock = std::max(pe.clock, cpus_free_at_.top());
+    const Duration end = pe.clock + kTimeSlice;
+    Worker::State state = worker.step();
+    while (state == Worker::State::busy && (pe.clock += kStepCost) < end) state = worker.step();
+    cpus_free_at_.pop();
+    cpus_free_at_.push(pe.clock);
+    return state;
   }
 
   /// A deadline that keeps moving later reuses its event, so stale ones do not pile up.

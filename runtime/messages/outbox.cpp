@@ -128,9 +128,13 @@ void Outbox::send_announced(int to, const Message& message) {
   write_into(lane, message);
 }
 
-void Outbox::flush_if_due(bool more_to_do) {
+void Outbox::flush_if_due(bool worked) {
   uses_bundles_ = true;
-  if ((more_to_do || has_throttled()) && !pe_.process.simulated && !pe_.scheduler.halted()) {
+  // Modelled methods are too short for their bundles to age, and an idle simulated PE takes no
+  // step.
+  const bool more_to_send =
+      pe_.process.simulated ? worked && !throttled_.empty() : !queue.empty() || has_throttled();
+  if (more_to_send && !pe_.scheduler.halted()) {
     const Duration now = pe_.transport.now();
     if (!bundles_opened_) bundles_opened_ = now;
     if (now - *bundles_opened_ < kOldestBundle) return;

@@ -96,8 +96,8 @@ class Outbox : public Sender {
   void flush() {
     if (!is_packing()) port.flush();
   }
-  /// Called after each step of the scheduler. Bundles wait a little if it has `more_to_do`.
-  void flush_if_due(bool more_to_do);
+  /// Called after each step of the scheduler. Bundles wait a little if more is to come.
+  void flush_if_due(bool worked);
   /// The method that is starting may be long. Bundles leave now, and again after its `sends`-th
   /// message; or if it sends few, or nobody knows, after each of its first few.
   void expect_long_method(std::uint32_t sends);

@@ -257,7 +257,7 @@ Worker::State Scheduler::step() {
   bool worked = true;
   try {
     worked = work();
-    if (pe_.port.has_open_bundles()) outbox_.flush_if_due(!queue_.empty());
+    if (pe_.port.has_open_bundles()) outbox_.flush_if_due(worked);
   } catch (...) {
     unwound();
   }

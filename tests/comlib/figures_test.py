@@ -55,14 +55,29 @@ class Stats(unittest.TestCase):
                                       for event in relays}), links)
 
     def test_fill_is_a_bundles_size_over_its_set_size(self):
-        # Each bundle has one parcel: a header of 24 bytes, and the 4 padded to 8.
-        for strategy, fill in [("streaming:bytes=128", "25%"), ("streaming:bytes=1", "100%"),
-                               ("direct", "-")]:
+        # A record has a header of 16 bytes, and the 4 padded to 16. A bundle puts a run's header
+        # before it, and +trace a mark.
+        for strategy, size, fill in [("streaming:bytes=256", 64, "25%"),
+                                     ("streaming:bytes=1", 64, "100%"), ("direct", 32, "-")]:
             with self.subTest(strategy):
-                self.assertRegex(self.greet(strategy)[0], rf" 240 +32 B +{fill}  greetings")
+                self.assertRegex(self.greet(strategy)[0], rf" 240 +{size} B +{fill}  greetings")
+
+    def test_methods_and_the_total_count_the_same_by_any_strategy(self):
+        def counts(strategy):
+            stats = self.greet(strategy)[1]
+            rows = {row["name"]: (row["messages"], row["bytes"]) for row in stats["methods"]}
+            self.assertEqual(sum(count for count, _ in rows.values()), stats["messages"]["count"])
+            return rows
+
+        plain = counts("none")
+        self.assertEqual(plain["Greeter::hear"], (256, 1024))
+        for strategy in ["direct", "streaming:router=hypercube", "each_to_many:router=mesh2d",
+                         "tree", "pipeline", "two_level"]:
+            with self.subTest(strategy):
+                self.assertEqual(counts(strategy), plain)
 
     def test_auto_says_what_it_chose(self):
-        self.assertRegex(self.greet("auto")[0], r"greetings: auto; \w+")
+        self.assertRegex(self.greet("auto")[0], r"greetings: auto; \w+: modelled at .* times as long")
 
 
 def tables(*words):
@@ -75,13 +90,13 @@ def tables(*words):
 class Simulated(unittest.TestCase):
     """The times are the simulator's, and so the same on every machine."""
 
-    def test_auto_is_within_a_fifth_of_the_best_fixed_choice(self):
+    def test_auto_is_within_a_tenth_of_the_best_fixed_choice(self):
         found = tables("64")
         self.assertEqual(len(found), 5)
         for table in found:
             [auto] = table.pop("auto")
             best = min(cell.microseconds for [cell] in table.values())
-            self.assertLessEqual(auto.microseconds, 1.2 * best, table)
+            self.assertLessEqual(auto.microseconds, 1.1 * best, table)
 
     def test_a_pipelined_broadcast_takes_at_most_three_transfers(self):
         [table] = tables("large_broadcast", "4096", "pipeline")

@@ -179,6 +179,14 @@ TEST_CASE("parts arrive whole at each edge of a chunk, as do bundles of each siz
   }
 }
 
+TEST_CASE("parts arrive whole on each side of the sizes that MPI sends without asking") {
+  std::vector<Shape> shapes;
+  for (const std::size_t edge : {kBundleBytes, 2 * kBundleBytes, std::size_t{128} << 10}) {
+    shapes.push_back({kNumberedBytes, {edge - 1, edge, edge + 1}});
+  }
+  exchange(*Machine::start(with_threads(lone ? 2 : 1)), shapes, 2);
+}
+
 TEST_CASE("PEs that flood each other from inside one step all finish") {
   const auto machine = Machine::start(with_threads(lone ? 2 : 1));
   exchange(*machine, mixed, 100);

@@ -1,4 +1,5 @@
 // What needs no second process: the buffer pool, the simulator, placement and launcher detection.
+#include <cmath>
 #include <cstdlib>
 #include <set>
 #include <thread>
@@ -92,7 +93,7 @@ std::unique_ptr<Machine> simulation(int pes, std::uint64_t seed, NetworkModel ne
 }
 
 /// A byte takes a nanosecond.
-constexpr NetworkModel kExact{100ns, 1000ns, 10ns, 1e9, 0};
+constexpr NetworkModel kExact{100ns, 1000ns, 10ns, 1e9, 0, 0ns, 0ns, HUGE_VAL};
 
 struct Landing {
   int number;
@@ -131,6 +132,16 @@ TEST_CASE("a simulated packet takes overhead, its time on both links, and a late
   CHECK(near_and_far == std::vector<Landing>{{100, 160ns}, {200, 1150ns}});
 }
 
+TEST_CASE("a simulated sender pays for copying, and waits for a CPU that it shares") {
+  NetworkModel network = kExact;
+  network.copied_bytes_per_second = 1e9;
+  network.seconds_per_sent_byte = 3e-9;
+  CHECK(converge(*simulation(2, 1, network), {1}, 1, 5000)[0].time == 6100ns + 5us + 15us);
+  CHECK(converge(*simulation(3, 1, network), {1, 2}, 1, 5000)[1].time == 26100ns + 5us);
+  network.cpus = 1;
+  CHECK(converge(*simulation(3, 1, network), {1, 2}, 1, 5000)[1].time == 26100ns + 20100ns);
+}
+
 TEST_CASE("a seed fixes the run, and packets overtake each other") {
   std::set<std::vector<int>> orders;
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
@@ -143,7 +154,8 @@ TEST_CASE("a seed fixes the run, and packets overtake each other") {
   }
   CHECK(orders.size() == 20);
   // Recorded once: no platform or library may change it.
-  CHECK(converge(*simulation(4, 7), {1, 2, 3}, 5, 64).back().time.count() == 4162);
+  const NetworkModel free_copies{.copied_bytes_per_second = HUGE_VAL};
+  CHECK(converge(*simulation(4, 7, free_copies), {1, 2, 3}, 5, 64).back().time.count() == 4162);
 }
 
 TEST_CASE("busy PEs interleave by the seed, and their clocks move") {

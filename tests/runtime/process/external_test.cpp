@@ -96,13 +96,13 @@ TEST_CASE("until passes on its predicate's exception, and stops polling for a dr
         CHECK(co_await error_awaiting(until([]() -> bool { throw Error("no device"); })) ==
               "no device");
         int polls = 0;
-        const std::size_t first =
-            (co_await when_any(until([&] { return ++polls < 0; }), sleep(1ms))).index();
+        const auto never = [&] { return ++polls < 0; };
+        const auto polled = [&] { return polls > 2; };
+        const std::size_t first = (co_await when_any(until(never), until(polled))).index();
         CHECK(first == 1);
         const int so_far = polls;
         co_await quiescence();
         CHECK(polls == so_far);
-        CHECK(polls > 0);
       },
       7);
 }
