@@ -1,5 +1,6 @@
 // The choice for messages to single objects outside rounds. Each PE makes its own, by a model of a
 // burst that it samples now and then. A sender never learns that one has run, so none is timed.
+// Only a stream, which is a long burst to several PEs, gets a strategy. A short burst ends that.
 #pragma once
 
 #include <boost/unordered/unordered_flat_set.hpp>
@@ -13,7 +14,9 @@ class BurstChoice {
  public:
   explicit BurstChoice(comlib::Link& link);
 
-  HopBundles* bundles() const { return candidates_.bundles(chooser_.incumbent()); }
+  HopBundles* bundles() const {
+    return is_stream_ ? candidates_.bundles(chooser_.incumbent()) : nullptr;
+  }
   /// As `Carrier::sample`.
   std::uint32_t sample(int pe, std::size_t bytes);
   /// The PE has run out of work, which ends a burst.
@@ -28,6 +31,7 @@ class BurstChoice {
   Candidates<Scatter> candidates_;
   Chooser chooser_;
   State state_ = State::awaiting_burst;
+  bool is_stream_ = false;
   std::uint32_t rest_ = 0;  ///< In messages. It grows with each sample.
   Load burst_;
   double runs_ = 0;

@@ -64,6 +64,7 @@ class Candidates {
 /// "none", and then `value_of(router)` for each of `routers` that takes hops of its own.
 Candidates<Scatter> routed_candidates(comlib::Link& link, const std::string& kind,
                                       std::initializer_list<comlib::Router> routers,
+                                      const RoutedModel::Bundling& plain_bundling,
                                       const RoutedModel::Bundling& bundling, const auto& value_of) {
   const auto model_of = [](const RoutedModel& model) {
     return [model](const Conditions& conditions, const Scatter& traffic) {
@@ -71,8 +72,7 @@ Candidates<Scatter> routed_candidates(comlib::Link& link, const std::string& kin
     };
   };
   const Topology& topology = link.topology();
-  const RoutedModel plain(comlib::Router::direct, topology,
-                          {.bytes = kBundleBytes, .staggered = false});
+  const RoutedModel plain(comlib::Router::direct, topology, plain_bundling);
   Candidates<Scatter> all(link, model_of(plain));
   std::vector<RoutedModel> taken;
   for (const comlib::Router router : routers) {

@@ -186,7 +186,9 @@ double RoutedModel::time(const Conditions& conditions, const Scatter& traffic) c
     // A message that is larger than a bundle still goes as one.
     const double filled =
         std::min(bytes / static_cast<double>(bundling_.bytes), share * load.messages);
-    const double used = std::max(links, filled);
+    const double flushes = bundling_.flush_bytes == 0 ? 1 : bytes / bundling_.flush_bytes;
+    const double used = std::max(
+        {std::min(links * flushes, share * load.messages), filled, bundling_.marked ? links : 1});
     const double remote = stage.far / all;
     const Costs mixed{std::lerp(conditions.near.overhead, conditions.far.overhead, remote),
                       stage.far == 0 ? conditions.near.latency : conditions.far.latency,
@@ -195,7 +197,7 @@ double RoutedModel::time(const Conditions& conditions, const Scatter& traffic) c
     if (&stage != stages_.data()) {
       relaying += copy_time(bytes) + (share * traffic.runs * seconds_in(kUsual.relayed_run));
     }
-    path += bundling_.wait + relaying + time_to_send(mixed, used, bytes / used);
+    path += relaying + time_to_send(mixed, used, bytes / used);
     if (!bundling_.staggered) path += kPileUp * bytes * mixed.per_byte;
     work +=
         (relaying + (2 * used * mixed.overhead) + (bytes * conditions.cpu_per_byte)) / stage.served;

@@ -49,10 +49,10 @@ struct Scatter {
 class RoutedModel {
  public:
   struct Bundling {
-    std::size_t bytes = 0;  ///< The most in one transmission.
-    bool marked = false;    ///< Each stage uses all its links.
-    double wait = 0;        ///< For how long each hop holds a bundle.
-    bool staggered = true;  ///< Otherwise the program's order may pile them up on one receiver.
+    std::size_t bytes = 0;   ///< The most in one transmission.
+    double flush_bytes = 0;  ///< In a stream, all bundles leave each time that so much was sent.
+    bool marked = false;     ///< Each stage uses all its links.
+    bool staggered = true;   ///< Otherwise the program's order may pile them up on one receiver.
   };
 
   RoutedModel(comlib::Router router, const Topology& topology, const Bundling& bundling);

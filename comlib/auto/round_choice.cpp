@@ -30,6 +30,7 @@ RoundChoice::RoundChoice(comlib::Link& link)
             link, "each_to_many",
             {Router::staggered, Router::mesh2d, Router::mesh3d, Router::hypercube, Router::node,
              Router::leader},
+            {.bytes = kBundleBytes, .staggered = false},
             {.bytes = comlib::EachToMany{}.bytes, .marked = true},
             [](Router router) { return comlib::EachToMany{.router = router}; });
       }()),

@@ -77,7 +77,7 @@ class Stats(unittest.TestCase):
                 self.assertEqual(counts(strategy), plain)
 
     def test_auto_says_what_it_chose(self):
-        self.assertRegex(self.greet("auto")[0], r"greetings: auto; \w+: modelled at .* times as long")
+        self.assertRegex(self.greet("auto")[0], "greetings: auto; none: no other kind could")
 
 
 def tables(*words):
