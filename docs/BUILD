@@ -4,3 +4,5 @@ compiled_pages(
     name = "code",
     pages = glob(["*.md"]),
 )
+
+exports_files(["strategies.md"])

@@ -17,8 +17,8 @@ using comlib::Costs;
 /// The runtime's own rates, and a network to assume.
 constexpr NetworkModel kUsual;
 constexpr Costs kRings{.overhead = 30e-9, .latency = 200e-9, .per_byte = 0.1e-9};
-/// TCP's two copies of a byte take about this long. A slower link is slow for other reasons.
-constexpr double kMostCpuPerByte = 0.5e-9;
+/// TCP's two copies of a byte may take this long. A slower link is slow for other reasons.
+constexpr double kMostCpuPerByte = 1e-9;
 /// What a small message takes in a bundle, besides its own bytes.
 constexpr double kModelledFraming = 40;
 /// What sending in an unknown order adds to the time on a link. The worst order doubles it.

@@ -11,7 +11,9 @@ amulet_test(
     name = "comlib_test",
     size = "medium",
     srcs = SOURCES + glob(["*.hpp"]),
+    data = ["//docs:strategies.md"],
     deps = INCLUDED + [
+        "//apps/bench:exchange",
         "//apps/custom_strategy:two_level",
         "//tests/support",
     ],
