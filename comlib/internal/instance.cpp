@@ -23,10 +23,10 @@ Lane no_lane;
 
 }  // namespace
 
-Instance::Instance(Exchange& exchange, Pe& pe, Route route)
+Instance::Instance(Exchange& exchange, Pe& pe, const Route& route)
     : exchange(exchange),
       pe(pe),
-      route(std::move(route)),
+      route(route),
       spec(this->route.spec()),
       id(this->route.id()),
       figures(exchange.figures_of(spec.name)),

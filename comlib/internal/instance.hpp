@@ -23,7 +23,7 @@ class Instance : public RouteLanes {
   static constexpr std::uint32_t kRoundsChannel = 0xffff;
   static constexpr std::uint32_t kIntroduces = 0x10000;
 
-  Instance(Exchange& exchange, Pe& pe, Route route);
+  Instance(Exchange& exchange, Pe& pe, const Route& route);
   ~Instance();
 
   /// Builds the strategy as soon as the collections that the descriptor names have come.

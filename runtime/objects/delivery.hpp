@@ -20,7 +20,7 @@ struct Handling {
   Handling() = default;
   explicit Handling(int priority) : priority(priority) {}
   [[gnu::always_inline]] Handling(const Handling& other) {
-    std::memcpy(static_cast<void*>(this), &other, sizeof other);
+    std::memcpy(static_cast<void*>(this), static_cast<const void*>(&other), sizeof other);
     route.count_copy();
   }
   Handling& operator=(const Handling&) = default;

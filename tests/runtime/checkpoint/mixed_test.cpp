@@ -171,7 +171,7 @@ class Director {
 
   Cells handled(const Cells& cells) {
     namespace comlib = amulet::comlib;
-    const Cells ranked = cells.with(amulet::Priority{roll(3) == 0 ? roll(5) - 2 : 0});
+    Cells ranked = cells.with(amulet::Priority{roll(3) == 0 ? roll(5) - 2 : 0});
     switch (roll(10)) {
       case 0:
         return ranked.via("streaming", comlib::Streaming{.router = comlib::Router::mesh2d});
