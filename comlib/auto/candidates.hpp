@@ -1,6 +1,8 @@
 // The kinds that `auto` has running as branches for one sort of traffic, with a model of each.
 #pragma once
 
+#include <bit>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -11,6 +13,11 @@
 #include "amulet/runtime/machine/quiet_floats.hpp"
 
 namespace amulet::detail {
+
+/// In powers of four. Traffic of the same magnitudes shares a Chooser.
+int magnitude_of(auto amount) {
+  return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(amount))) / 2;
+}
 
 /// `Traffic` is what a model takes. The first candidate is "none", and has no branch.
 template <class Traffic>

@@ -24,7 +24,6 @@ constexpr double kModelledFraming = 40;
 /// What sending in an unknown order adds to the time on a link. The worst order doubles it.
 constexpr double kPileUp = 0.25;
 
-constexpr double seconds_in(Duration time) { return std::chrono::duration<double>(time).count(); }
 double copy_time(double bytes) { return bytes / kUsual.copied_bytes_per_second; }
 
 /// From a sender's first of `count` transmissions until the last has arrived.
@@ -46,7 +45,7 @@ double time_down_tree(const Costs& costs, double pes, double degree, double size
 
 /// Each hop of a strategy's multicast is a parcel.
 Costs with_relaying(Costs costs) {
-  costs.latency += seconds_in(kUsual.relayed_parcel);
+  costs.latency += in_seconds(kUsual.relayed_parcel);
   return costs;
 }
 
@@ -89,7 +88,7 @@ bool is_all_shared_memory(const Pe& pe) {
 Conditions::Conditions(comlib::Link& link, bool measure) : topology(link.topology()) {
   Pe& pe = channel_of(link).instance.pe;
   pes_per_cpu = pe.transport.pes_per_cpu();
-  constexpr Costs kAssumed{seconds_in(kUsual.overhead), seconds_in(kUsual.latency),
+  constexpr Costs kAssumed{in_seconds(kUsual.overhead), in_seconds(kUsual.latency),
                            1 / kUsual.bytes_per_second};
   far = kRings;
   if (!is_all_shared_memory(pe)) {
@@ -195,7 +194,7 @@ double RoutedModel::time(const Conditions& conditions, const Scatter& traffic) c
                       std::lerp(conditions.near.per_byte, conditions.far.per_byte, remote)};
     double relaying = copy_time(bytes);
     if (&stage != stages_.data()) {
-      relaying += copy_time(bytes) + (share * traffic.runs * seconds_in(kUsual.relayed_run));
+      relaying += copy_time(bytes) + (share * traffic.runs * in_seconds(kUsual.relayed_run));
     }
     path += relaying + time_to_send(mixed, used, bytes / used);
     if (!bundling_.staggered) path += kPileUp * bytes * mixed.per_byte;

@@ -3,8 +3,7 @@
 
 #include <fmt/core.h>
 
-#include <bit>
-
+#include "amulet/comlib/internal/probe.hpp"
 #include "amulet/comlib/strategies.hpp"
 
 namespace amulet::detail {
@@ -50,8 +49,7 @@ MulticastChoice::MulticastChoice(comlib::Link& link)
 void MulticastChoice::begin_block(Series& series, const MulticastShape& shape) {
   if (series.timed != 0) {
     const QuietFloats quiet;
-    series.chooser.timed(series.block,
-                         std::chrono::duration<double>(series.total).count() / series.timed);
+    series.chooser.timed(series.block, in_seconds(series.total) / series.timed);
   }
   series.block = candidates_.next(series.chooser, shape);
   ++series.blocks;
@@ -63,11 +61,8 @@ void MulticastChoice::begin_block(Series& series, const MulticastShape& shape) {
 
 MulticastWay MulticastChoice::choose(const MulticastShape& shape) {
   if (shape.pes < 2) return {};
-  const auto magnitude = [](std::size_t amount) {
-    return static_cast<int>(std::bit_width(amount));
-  };
   std::shared_ptr<Series>& series =
-      series_[{magnitude(shape.bytes | 255) / 2, magnitude(shape.pes) / 2, shape.plain_degree}];
+      series_[{magnitude_of(shape.bytes | 255), magnitude_of(shape.pes), shape.plain_degree}];
   if (!series) series = std::make_shared<Series>(candidates_.size());
   if (series->started == series->block.repeats) begin_block(*series, shape);
   ++series->started;

@@ -3,9 +3,9 @@
 
 #include <fmt/core.h>
 
-#include <bit>
 #include <cstring>
 
+#include "amulet/comlib/internal/probe.hpp"
 #include "amulet/comlib/internal/rounds.hpp"
 #include "amulet/comlib/strategies.hpp"
 
@@ -62,20 +62,15 @@ void RoundChoice::steer(std::uint64_t round, const Load& load) {
   // A PE that sends nothing ends rounds whenever it hears of them, so its times would mean nothing.
   const bool sends = sent_.messages != 0;
   if (const auto timed = static_cast<int>(round - latest_.first); planner_ != nullptr && sends) {
-    const std::chrono::duration<double> elapsed = instance_.pe.transport.now() - latest_began_;
-    planner_->timed({latest_.candidate, timed + kUntimedRounds}, elapsed.count() / timed);
+    const double elapsed = in_seconds(instance_.pe.transport.now() - latest_began_);
+    planner_->timed({latest_.candidate, timed + kUntimedRounds}, elapsed / timed);
   }
   const Load each = sends ? Load{sent_.messages / rounds_sent_, sent_.bytes / rounds_sent_}
                           : instance_.rounds->mean_load();
   sent_ = {};
   rounds_sent_ = 0;
-  const auto magnitude = [](double amount) {
-    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(amount))) / 2;
-  };
-  planner_ =
-      &choosers_
-           .try_emplace({magnitude(each.messages), magnitude(each.bytes)}, candidates_.size(), 0)
-           .first->second;
+  const std::pair magnitudes(magnitude_of(each.messages), magnitude_of(each.bytes));
+  planner_ = &choosers_.try_emplace(magnitudes, candidates_.size(), 0).first->second;
   const double pes = std::min<double>(each.messages, instance_.pe.num_pes - 1);
   const Scatter traffic{each, pes, pes};
   const Chooser::Block block = candidates_.next(*planner_, traffic, traffic.depends_on_network());

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 
 #include "amulet/runtime/messages/post.hpp"
 
@@ -32,8 +31,6 @@ void probe_echoed(Pe& pe, const Message& /*message*/) {
 void probe_called(Pe& pe, const Message& message) {
   if (!pe.scheduler.halted()) post_at_once<&probe_echoed>(pe, message.from);
 }
-
-double in_seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
 
 }  // namespace
 

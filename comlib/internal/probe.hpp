@@ -1,6 +1,7 @@
 // Measures the network by timing echoes from a distant PE.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 
@@ -8,6 +9,9 @@
 #include "amulet/runtime/scheduler/pe.hpp"
 
 namespace amulet::detail {
+
+/// The unit of Costs.
+constexpr double in_seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
 
 /// Other traffic can only slow an echo, so the best times count, and it measures again each time
 /// that the number of questions has grown fourfold, if that takes little of the time.

@@ -9,6 +9,13 @@
 #include "amulet/runtime/objects/collections.hpp"
 
 namespace amulet::detail {
+namespace {
+
+bool includes_key(const comlib::Members& members, const Key& key) {
+  return members.all() || std::ranges::binary_search(keys_of(members), key);
+}
+
+}  // namespace
 
 Collection* RoundSources::collection() const {
   return instance_.pe.collections->find(collection_id_of(instance_.descriptor.sources()));
@@ -17,7 +24,7 @@ Collection* RoundSources::collection() const {
 void RoundSources::expect_source(const Object* object, const char* verb) const {
   const comlib::Members& members = instance_.descriptor.sources();
   if (object == nullptr || object->identity().id != collection_id_of(members) ||
-      !(members.all() || std::ranges::binary_search(keys_of(members), object->key))) {
+      !includes_key(members, object->key)) {
     throw Error(fmt::format("{} was called from outside the sources of \"{}\", which are {}", verb,
                             instance_.spec.name, to_string(members)));
   }
@@ -39,9 +46,7 @@ std::vector<Key> RoundSources::live_here() const {
     }
   }
   const comlib::Members& members = instance_.descriptor.sources();
-  std::erase_if(keys, [&](const Key& key) {
-    return !members.all() && !std::ranges::binary_search(keys_of(members), key);
-  });
+  std::erase_if(keys, [&](const Key& key) { return !includes_key(members, key); });
   return keys;
 }
 

@@ -120,7 +120,9 @@ class Rounds final : Deferred, Alarm {
 
   // Closing and counting, in round_waves.cpp.
   std::uint64_t closed() const { return std::max(closed_, waves_ == 0 ? 0 : closed_by_marks_); }
-  std::uint64_t closing_epoch() const { return epoch_ == kFirstEpoch ? 3 : epoch_ - 1; }
+  std::uint64_t closing_epoch() const {
+    return (epoch_ == kFirstEpoch ? Exchange::kEpochs : epoch_) - 1;
+  }
   round_note::Status status() const { return {asked_, sources_.has_any(), unsteady_}; }
   void raise_asked(std::uint64_t round);
   Child& hear_from(int child, const round_note::Status& status);
